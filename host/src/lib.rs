@@ -1,0 +1,6 @@
+//! A Kubernetes operator host that runs sandboxed WebAssembly policies.
+//!
+//! Only `cli::main` is a stable interface. `docs/architecture.md` describes the rest.
+
+pub mod manifest;
+pub mod model;

@@ -1,0 +1,112 @@
+//! HTTP calls, as a policy describes them and learns of their end.
+
+use std::fmt;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use bytes::Bytes;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::Key;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Endpoint {
+    pub key: Key,
+    pub port: u16,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Peer {
+    Pod(Endpoint),
+    Service(Endpoint),
+    Origin(String),
+}
+
+impl fmt::Display for Peer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Pod(Endpoint { key, port }) => write!(f, "Pod {key} port {port}"),
+            Self::Service(Endpoint { key, port }) => write!(f, "Service {key} port {port}"),
+            Self::Origin(origin) => f.write_str(origin),
+        }
+    }
+}
+
+/// PEM text.
+#[derive(Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Tls {
+    pub ca: Option<String>,
+    pub identity: Option<String>,
+    pub server_name: Option<String>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Request {
+    pub peer: Peer,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tls: Option<Tls>,
+    pub method: String,
+    pub path: String,
+    #[serde(default)]
+    pub headers: Vec<(String, String)>,
+    #[serde(default)]
+    pub body: Body,
+    pub timeout_ms: u32,
+}
+
+/// Leaves out headers, keys, the query and the body, any of which can hold a credential.
+impl fmt::Debug for Request {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {} on {}", self.method, self.path.split('?').next().unwrap_or_default(), self.peer)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Response {
+    pub status: u16,
+    #[serde(default)]
+    pub headers: Vec<(String, String)>,
+    #[serde(default)]
+    pub body: Body,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Progress {
+    Unsent,
+    Pending,
+    Answered(Response),
+    Failed(String),
+}
+
+/// Written as text where it is UTF-8, else as `{base64: ...}`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Body(pub Bytes);
+
+#[derive(Serialize, Deserialize)]
+#[serde(untagged, expecting = "text, or {base64: ...}")]
+enum BodyForm {
+    Text(String),
+    Binary { base64: String },
+}
+
+impl Serialize for Body {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match std::str::from_utf8(&self.0) {
+            Ok(text) => serializer.serialize_str(text),
+            Err(_) => BodyForm::Binary { base64: STANDARD.encode(&self.0) }.serialize(serializer),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Body {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(Self(match BodyForm::deserialize(deserializer)? {
+            BodyForm::Text(text) => text.into(),
+            BodyForm::Binary { base64 } => STANDARD.decode(base64).map_err(serde::de::Error::custom)?.into(),
+        }))
+    }
+}

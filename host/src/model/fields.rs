@@ -1,0 +1,143 @@
+//! Sets of fields, and cutting JSON text down to them.
+
+use super::scan::{self, Scanner};
+use super::{FieldPath, path};
+
+/// Which parts of an object are wanted. Where a set goes on below a list, it applies to each item.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Fields {
+    All,
+    /// Sorted by name.
+    Only(Vec<(String, Fields)>),
+}
+
+impl Fields {
+    /// These paths, which may use `[]`, and the object's identity.
+    pub fn parse<'a>(paths: impl IntoIterator<Item = &'a str>) -> Result<Self, String> {
+        let mut fields = Self::identity();
+        for text in paths {
+            fields.add(&Self::at(&path::steps(text, true)?));
+        }
+        Ok(fields)
+    }
+
+    /// What every policy is handed.
+    pub fn identity() -> Self {
+        let mut fields = Self::metadata(&["name", "namespace", "uid", "deletionTimestamp"]);
+        fields.add(&Self::at(&["apiVersion"]));
+        fields.add(&Self::at(&["kind"]));
+        fields
+    }
+
+    /// What the host itself needs of every cached object, for indexes, grants and guards.
+    pub fn bookkeeping() -> Self {
+        let mut fields = Self::identity();
+        fields.add(&Self::metadata(&["generation", "labels", "ownerReferences", "finalizers"]));
+        fields
+    }
+
+    fn metadata(names: &[&str]) -> Self {
+        let mut fields = Self::Only(Vec::new());
+        names.iter().for_each(|name| fields.add(&Self::at(&["metadata", name])));
+        fields
+    }
+
+    /// One field and all below it.
+    pub fn at(names: &[impl AsRef<str>]) -> Self {
+        names.iter().rev().fold(Self::All, |below, name| Self::Only(vec![(name.as_ref().to_owned(), below)]))
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        match (&mut *self, other) {
+            (Self::All, _) => {}
+            (_, Self::All) => *self = Self::All,
+            (Self::Only(ours), Self::Only(theirs)) => {
+                for (name, below) in theirs {
+                    match ours.binary_search_by(|(ours, _)| ours.cmp(name)) {
+                        Ok(index) => ours[index].1.add(below),
+                        Err(index) => ours.insert(index, (name.clone(), below.clone())),
+                    }
+                }
+            }
+        }
+    }
+
+    #[inline]
+    pub fn below(&self, name: &str) -> Option<&Self> {
+        match self {
+            Self::All => Some(self),
+            Self::Only(members) => members.iter().find(|(ours, _)| ours == name).map(|(_, below)| below),
+        }
+    }
+
+    pub fn covers(&self, other: &Self) -> bool {
+        match other {
+            Self::All => *self == Self::All,
+            Self::Only(members) => {
+                members.iter().all(|(name, theirs)| self.below(name).is_some_and(|ours| ours.covers(theirs)))
+            }
+        }
+    }
+
+    pub fn includes(&self, path: &FieldPath) -> bool {
+        self.covers(&Self::at(&path.0))
+    }
+
+    /// Whether the API server's metadata-only form of an object holds all of these.
+    pub fn only_metadata(&self) -> bool {
+        let in_metadata = |name: &str| matches!(name, "apiVersion" | "kind" | "metadata");
+        matches!(self, Self::Only(members) if members.iter().all(|(name, _)| in_metadata(name)))
+    }
+
+    /// `None` if the text is cut short.
+    pub fn project(&self, json: &str) -> Option<String> {
+        let mut out = String::with_capacity(json.len());
+        self.copy(&mut Scanner::new(json), &mut out, true)?;
+        Some(out)
+    }
+
+    /// Copies the wanted parts of the scanner's next value.
+    pub(super) fn copy(&self, scanner: &mut Scanner<'_>, out: &mut String, enter_list: bool) -> Option<()> {
+        if matches!(self, Self::Only(_)) && scanner.eat(b'{') {
+            out.push('{');
+            while let Some(name) = scanner.member()? {
+                self.copy_member(name, scanner, out)?;
+            }
+            out.push('}');
+        } else if matches!(self, Self::Only(_)) && enter_list && scanner.eat(b'[') {
+            out.push('[');
+            while scanner.item()? {
+                if !out.ends_with('[') {
+                    out.push(',');
+                }
+                // Lists in lists are copied whole, so that input cannot drive the recursion.
+                self.copy(scanner, out, false)?;
+            }
+            out.push(']');
+        } else {
+            out.push_str(scanner.value()?);
+        }
+        Some(())
+    }
+
+    /// Copies or skips the value of the member whose quoted name was just read.
+    #[inline]
+    pub(super) fn copy_member(&self, name: &str, scanner: &mut Scanner<'_>, out: &mut String) -> Option<()> {
+        let Some(below) = self.below(&scan::string(name)?) else {
+            return scanner.value().map(drop);
+        };
+        let start = out.len();
+        if !out.ends_with('{') {
+            out.push(',');
+        }
+        out.push_str(name);
+        out.push(':');
+        let value = out.len();
+        below.copy(scanner, out, true)?;
+        // A parent with none of the wanted fields must look like no parent, or its arrival is a change.
+        if matches!(below, Self::Only(_)) && matches!(&out[value..], "{}" | "null") {
+            out.truncate(start);
+        }
+        Some(())
+    }
+}

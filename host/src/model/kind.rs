@@ -1,0 +1,156 @@
+//! How objects are addressed.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+/// A kind as a manifest names it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Kind {
+    pub api_version: Arc<str>,
+    pub kind: Arc<str>,
+}
+
+impl Kind {
+    pub fn new(api_version: &str, kind: &str) -> Self {
+        Self { api_version: api_version.into(), kind: kind.into() }
+    }
+
+    pub fn pod() -> Self {
+        Self::new("v1", "Pod")
+    }
+
+    pub fn service() -> Self {
+        Self::new("v1", "Service")
+    }
+
+    /// Empty for the core group.
+    pub fn group(&self) -> &str {
+        group_of(&self.api_version)
+    }
+
+    /// Whether an owner reference with these values means this kind, in any version.
+    pub fn is_named_by(&self, api_version: &str, kind: &str) -> bool {
+        *self.kind == *kind && self.group() == group_of(api_version)
+    }
+
+    pub fn is_secret(&self) -> bool {
+        self.is_named_by("v1", "Secret")
+    }
+}
+
+fn group_of(api_version: &str) -> &str {
+    api_version.split_once('/').map_or("", |(group, _)| group)
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.api_version, self.kind)
+    }
+}
+
+/// A unit of work, and an object's address within its kind. Written `namespace/name` or `name`.
+///
+/// One allocation holds both parts. The NUL between them makes keys sort by namespace, then name.
+#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Key(Arc<str>);
+
+impl Key {
+    pub fn new(namespace: Option<&str>, name: &str) -> Self {
+        let namespace = namespace.unwrap_or_default();
+        if namespace.contains('\0') {
+            return Self::new(Some(&namespace.replace('\0', "\u{fffd}")), name);
+        }
+        Self([namespace, "\0", name].concat().into())
+    }
+
+    pub fn parse(text: &str) -> Self {
+        match text.split_once('/') {
+            Some((namespace, name)) => Self::new(Some(namespace), name),
+            None => Self::new(None, text),
+        }
+    }
+
+    fn parts(&self) -> (&str, &str) {
+        self.0.split_once('\0').unwrap_or_default()
+    }
+
+    pub fn namespace(&self) -> Option<&str> {
+        Some(self.parts().0).filter(|namespace| !namespace.is_empty())
+    }
+
+    pub fn name(&self) -> &str {
+        self.parts().1
+    }
+
+    #[must_use]
+    pub fn without_namespace(&self) -> Self {
+        if self.namespace().is_none() { self.clone() } else { Self::new(None, self.name()) }
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.namespace() {
+            Some(namespace) => write!(f, "{namespace}/{}", self.name()),
+            // A mapper may invent any name. The leading slash keeps this one from reading as two parts.
+            None if self.name().contains('/') => write!(f, "/{}", self.name()),
+            None => f.write_str(self.name()),
+        }
+    }
+}
+
+impl fmt::Debug for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}", self.to_string())
+    }
+}
+
+/// The text form, or a pair where the namespace holds a slash and the text would be ambiguous.
+#[derive(Serialize, Deserialize)]
+#[serde(untagged, expecting = "a key such as shop/web")]
+enum KeyForm {
+    Text(String),
+    Parts { namespace: String, name: String },
+}
+
+impl Serialize for Key {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.parts() {
+            (namespace, name) if namespace.contains('/') => {
+                KeyForm::Parts { namespace: namespace.into(), name: name.into() }.serialize(serializer)
+            }
+            _ => serializer.collect_str(self),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Key {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(match KeyForm::deserialize(deserializer)? {
+            KeyForm::Text(text) => Self::parse(&text),
+            KeyForm::Parts { namespace, name } => Self::new(Some(&namespace), &name),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keys_sort_by_namespace_then_name() {
+        let mut keys = ["a-b/a", "a/z", "z"].map(Key::parse);
+        keys.sort();
+        assert_eq!(keys.map(|key| key.to_string()), ["z", "a/z", "a-b/a"]);
+    }
+
+    #[test]
+    fn any_key_survives_serde() {
+        for key in [Key::parse("a/b"), Key::new(None, "a/b"), Key::new(Some("a/b"), "c"), Key::new(None, "")] {
+            assert_eq!(serde_json::from_str::<Key>(&serde_json::to_string(&key).unwrap()).unwrap(), key);
+        }
+    }
+}

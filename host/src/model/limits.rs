@@ -1,0 +1,26 @@
+//! What one policy call may ask of the host. `docs/reliability.md` has the same figures.
+
+use std::time::Duration;
+
+pub const ACTIONS_PER_PLAN: usize = 10_000;
+pub const KEYS_PER_EVENT: usize = 100_000;
+/// The API server's own limit on a request.
+pub const BODY_BYTES: usize = 3 << 20;
+/// All that one call returns.
+pub const RESULT_BYTES: usize = 32 << 20;
+pub const READS_PER_CALL: usize = 100_000;
+pub const READ_BYTES_PER_CALL: usize = 256 << 20;
+/// Each costs a request and a repeat of the call.
+pub const UNCACHED_READS_PER_CALL: usize = 32;
+pub const RANDOM_BYTES_PER_CALL: usize = 1 << 20;
+pub const LOG_LINES_PER_CALL: usize = 100;
+pub const LOG_LINE_BYTES: usize = 4096;
+/// A selector, a field path, or a key's namespace or name.
+pub const TEXT_BYTES: usize = 16 << 10;
+pub const PATH_DEPTH: usize = 64;
+pub const SHORTEST_TIMER: Duration = Duration::from_millis(100);
+pub const LONGEST_TIMER: Duration = Duration::from_secs(10 * 366 * 24 * 3600);
+pub const HTTP_CALLS_PER_KEY: usize = 1_000;
+pub const HTTP_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
+/// The body of a request, and of a response.
+pub const HTTP_BODY_BYTES: usize = 1 << 20;

@@ -1,0 +1,32 @@
+//! Plain data, shared by every other module. Its serde form serves cases, recordings and `-o json`.
+
+mod call;
+mod diff;
+mod fields;
+mod kind;
+pub mod limits;
+mod object;
+mod path;
+mod plan;
+mod policy;
+mod query;
+pub mod scan;
+mod selector;
+
+pub use call::{Body, Endpoint, Peer, Progress, Request, Response, Tls};
+pub use diff::{changed_paths, same_value};
+pub use fields::Fields;
+pub use kind::{Key, Kind};
+pub use object::{Change, Object};
+pub use path::FieldPath;
+pub use plan::{Action, Outcome, PatchFormat, Plan, Propagation, Refusal, Target};
+pub use policy::{Event, Failure, FailureKind, Host, Level, Policy, Role, Verdict};
+pub use query::{Query, QueryText};
+pub use selector::{FieldSelector, Selector};
+
+/// A 64-bit digest for in-memory indexes. It is keyed per process, so that nobody can craft collisions.
+pub fn digest(value: impl std::hash::Hash) -> u64 {
+    use std::hash::{BuildHasher, RandomState};
+    static STATE: std::sync::LazyLock<RandomState> = std::sync::LazyLock::new(RandomState::new);
+    STATE.hash_one(value)
+}

@@ -1,0 +1,256 @@
+//! A cached object: compact JSON text, and the few facts that every step asks for.
+
+use std::borrow::Cow;
+use std::fmt::{self, Write};
+use std::ops::Range;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::scan::{self, Scanner};
+use super::{Fields, Key, Kind};
+
+/// Cheap to clone. Never holds `managedFields`.
+#[derive(Clone)]
+pub struct Object(Arc<Stored>);
+
+struct Stored {
+    /// Starts with `apiVersion` and `kind` and has no `resourceVersion`, so that equal content is equal text.
+    content: Box<str>,
+    key: Key,
+    version: Version,
+    uid: Range<u32>,
+    /// Just inside the opening brace of `metadata`.
+    metadata: u32,
+}
+
+enum Version {
+    Number(u64),
+    /// Some aggregated API servers do not count.
+    Opaque(Box<str>),
+}
+
+impl Object {
+    /// Keeps `fields` of `json`, which must include the identity. `None` if it has no name or is cut short.
+    pub fn parse(kind: &Kind, json: &str, fields: &Fields) -> Option<Self> {
+        Self::scan(kind, &mut Scanner::new(json), fields, &mut String::new())
+    }
+
+    /// Reads the scanner's next value in one pass. `scratch` saves an allocation when there are many.
+    pub fn scan(kind: &Kind, scanner: &mut Scanner<'_>, fields: &Fields, scratch: &mut String) -> Option<Self> {
+        let out = scratch;
+        out.clear();
+        // Manifests allow no character in a kind that JSON would escape.
+        out.extend([r#"{"apiVersion":""#, &kind.api_version, r#"","kind":""#, &kind.kind, "\""]);
+        let mut found = None;
+        scanner.eat(b'{').then_some(())?;
+        while let Some(name) = scanner.member()? {
+            match name {
+                r#""apiVersion""# | r#""kind""# => drop(scanner.value()?),
+                r#""metadata""# => found = Some(Metadata::scan(scanner, fields.below("metadata")?, out)?),
+                _ => fields.copy_member(name, scanner, out)?,
+            }
+        }
+        out.push('}');
+        let Metadata { name, namespace, version, uid, start } = found?;
+        let version = match version.parse() {
+            Ok(number) if !version.starts_with(['0', '+']) => Version::Number(number),
+            _ => Version::Opaque(version.into()),
+        };
+        let key = Key::new(namespace.as_deref(), &name?);
+        Some(Self(Arc::new(Stored { content: out.as_str().into(), key, version, uid, metadata: start })))
+    }
+
+    /// The whole of `value`, which names its own kind.
+    pub fn from_value(value: &Value) -> Option<Self> {
+        let kind = Kind::new(value["apiVersion"].as_str()?, value["kind"].as_str()?);
+        let plain = |text: &str| !text.contains(|c: char| c == '"' || c == '\\' || c.is_control());
+        (plain(&kind.api_version) && plain(&kind.kind)).then_some(())?;
+        Self::parse(&kind, &value.to_string(), &Fields::All)
+    }
+
+    pub fn key(&self) -> &Key {
+        &self.0.key
+    }
+
+    pub fn uid(&self) -> &str {
+        &self.0.content[self.0.uid.start as usize..self.0.uid.end as usize]
+    }
+
+    /// The `resourceVersion` as a number that grows within one kind, or 0 where the server's is no number.
+    pub fn version(&self) -> u64 {
+        match self.0.version {
+            Version::Number(number) => number,
+            Version::Opaque(_) => 0,
+        }
+    }
+
+    pub fn resource_version(&self) -> Cow<'_, str> {
+        match &self.0.version {
+            Version::Number(number) => number.to_string().into(),
+            Version::Opaque(text) => Cow::Borrowed(text),
+        }
+    }
+
+    /// Whether both are one stored state of one object.
+    pub fn same_version(&self, other: &Self) -> bool {
+        self.uid() == other.uid()
+            && self.version() == other.version()
+            && (self.version() != 0 || self.resource_version() == other.resource_version())
+    }
+
+    /// The JSON text without `resourceVersion`.
+    pub fn content(&self) -> &str {
+        &self.0.content
+    }
+
+    /// The JSON text that a policy with these needs is handed.
+    pub fn show(&self, fields: &Fields) -> String {
+        let wants_version = fields.below("metadata").and_then(|metadata| metadata.below("resourceVersion")).is_some();
+        if !wants_version || matches!(&self.0.version, Version::Opaque(text) if text.is_empty()) {
+            return fields.project(self.content()).unwrap_or_default();
+        }
+        let (head, tail) = self.content().split_at(self.0.metadata as usize);
+        let mut json = String::with_capacity(self.content().len() + 48);
+        let _ = write!(json, r#"{head}"resourceVersion":{},{tail}"#, Value::from(self.resource_version()));
+        if *fields == Fields::All { json } else { fields.project(&json).unwrap_or_default() }
+    }
+
+    /// Whether the two differ in any of `fields`. A new `resourceVersion` alone is no difference.
+    pub fn differs(&self, other: &Self, fields: &Fields) -> bool {
+        self.content() != other.content()
+            && (*fields == Fields::All || fields.project(self.content()) != fields.project(other.content()))
+    }
+
+    /// A tree, for the moment of a write. Null where it is nested too deeply to parse.
+    pub fn to_value(&self) -> Value {
+        serde_json::from_str(&self.show(&Fields::All)).unwrap_or_default()
+    }
+
+    /// The raw value of a member of `metadata`.
+    pub fn metadata(&self, name: &str) -> Option<&str> {
+        scan::at(&self.content()[self.0.metadata as usize - 1..], &[name]).filter(|raw| *raw != "null")
+    }
+
+    pub fn generation(&self) -> Option<i64> {
+        self.metadata("generation")?.parse().ok()
+    }
+
+    pub fn is_terminating(&self) -> bool {
+        self.metadata("deletionTimestamp").is_some()
+    }
+
+    pub fn label(&self, name: &str) -> Option<Cow<'_, str>> {
+        scan::string_at(self.metadata("labels")?, &[name])
+    }
+
+    pub fn finalizers(&self) -> impl Iterator<Item = Cow<'_, str>> {
+        scan::items(self.metadata("finalizers").unwrap_or_default()).filter_map(scan::string)
+    }
+
+    /// Each owner reference, as raw JSON.
+    pub fn owners(&self) -> impl Iterator<Item = &str> {
+        scan::items(self.metadata("ownerReferences").unwrap_or_default())
+    }
+
+    pub fn owner_uids(&self) -> impl Iterator<Item = Cow<'_, str>> {
+        self.owners().filter_map(|owner| scan::string_at(owner, &["uid"]))
+    }
+
+    /// The raw reference that has `controller: true`.
+    pub fn controller(&self) -> Option<&str> {
+        self.owners().find(|owner| scan::at(owner, &["controller"]) == Some("true"))
+    }
+}
+
+/// Never the content, which may be a Secret's.
+impl fmt::Debug for Object {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({}) at {}", self.key(), self.uid(), self.resource_version())
+    }
+}
+
+struct Metadata<'a> {
+    name: Option<Cow<'a, str>>,
+    namespace: Option<Cow<'a, str>>,
+    version: Cow<'a, str>,
+    uid: Range<u32>,
+    start: u32,
+}
+
+impl<'a> Metadata<'a> {
+    fn scan(scanner: &mut Scanner<'a>, fields: &Fields, out: &mut String) -> Option<Self> {
+        scanner.eat(b'{').then_some(())?;
+        out.push_str(r#","metadata":{"#);
+        let start = u32::try_from(out.len()).ok()?;
+        let mut found = Self { name: None, namespace: None, version: Cow::Borrowed(""), uid: 0..0, start };
+        while let Some(name) = scanner.member()? {
+            match name {
+                r#""managedFields""# => drop(scanner.value()?),
+                r#""resourceVersion""# => found.version = scan::string(scanner.value()?).unwrap_or_default(),
+                r#""name""# | r#""namespace""# | r#""uid""# => {
+                    let raw = scanner.value()?;
+                    let Some(text) = scan::string(raw) else { continue };
+                    out.extend([if out.ends_with('{') { "" } else { "," }, name, ":", raw]);
+                    match name {
+                        r#""name""# => found.name = Some(text),
+                        r#""namespace""# => found.namespace = Some(text),
+                        _ => found.uid = (out.len() + 1 - raw.len()) as u32..u32::try_from(out.len() - 1).ok()?,
+                    }
+                }
+                _ => fields.copy_member(name, scanner, out)?,
+            }
+        }
+        out.push('}');
+        Some(found)
+    }
+}
+
+/// What happened to one object in the cache. Both sides have the same UID.
+#[derive(Clone, Debug)]
+pub enum Change {
+    Created(Object),
+    Updated(Object, Object),
+    /// Deleted, or left the watch's selector. Holds the last state that the cache had.
+    Deleted(Object),
+}
+
+impl Change {
+    /// What leads from one state of a key to another: a namesake is a deletion and then a creation.
+    pub fn between(before: Option<Object>, after: Option<Object>) -> impl Iterator<Item = Self> {
+        let changes = match (before, after) {
+            (Some(before), Some(after)) if before.uid() == after.uid() => [Some(Self::Updated(before, after)), None],
+            (before, after) => [before.map(Self::Deleted), after.map(Self::Created)],
+        };
+        changes.into_iter().flatten()
+    }
+
+    pub fn before(&self) -> Option<&Object> {
+        match self {
+            Self::Created(_) => None,
+            Self::Updated(object, _) | Self::Deleted(object) => Some(object),
+        }
+    }
+
+    pub fn after(&self) -> Option<&Object> {
+        match self {
+            Self::Deleted(_) => None,
+            Self::Created(object) | Self::Updated(_, object) => Some(object),
+        }
+    }
+
+    /// The newest state known.
+    pub fn object(&self) -> &Object {
+        match self {
+            Self::Created(object) | Self::Updated(_, object) | Self::Deleted(object) => object,
+        }
+    }
+
+    /// Whether a policy that is handed `fields` could tell before from after.
+    pub fn touches(&self, fields: &Fields) -> bool {
+        match self {
+            Self::Updated(before, after) => before.differs(after, fields),
+            _ => true,
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! The boundary between the host and a policy, free of WebAssembly.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Key, Kind, Plan, Progress, QueryText, Refusal};
+
+/// A configured policy. Calls block, and may come from several threads at once.
+pub trait Policy: Send + Sync {
+    fn filter(&self, event: &Event, host: &mut dyn Host) -> Result<Verdict, Failure>;
+    fn keys(&self, event: &Event, host: &mut dyn Host) -> Result<Vec<Key>, Failure>;
+    fn reconcile(&self, key: &Key, object: Option<&str>, host: &mut dyn Host) -> Result<Plan, Failure>;
+}
+
+/// All that a policy can ask during one call. An `Err` ends the call with exactly that failure.
+pub trait Host: Send {
+    fn get(&mut self, kind: &Kind, key: &Key) -> Result<Option<String>, Failure>;
+    /// The inner error describes a malformed query, and goes to the policy.
+    fn find(&mut self, kind: &Kind, query: &QueryText) -> Result<Result<Vec<String>, String>, Failure>;
+    fn now_ms(&mut self) -> u64;
+    fn random(&mut self, length: usize) -> Result<Vec<u8>, Failure>;
+    fn log(&mut self, level: Level, message: &str) -> Result<(), Failure>;
+    fn refusals(&mut self) -> Result<Vec<Refusal>, Failure>;
+    fn released(&mut self) -> Result<bool, Failure>;
+    fn progress_of(&mut self, id: &str) -> Result<Progress, Failure>;
+    fn call_ids(&mut self) -> Result<Vec<String>, Failure>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Role {
+    Predicate,
+    Mapper,
+    Reconciler,
+}
+
+impl Role {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Predicate => "predicate",
+            Self::Mapper => "mapper",
+            Self::Reconciler => "reconciler",
+        }
+    }
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+/// A change as one policy is shown it: JSON text, cut down to the fields that it needs.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Event {
+    pub kind: Kind,
+    pub key: Key,
+    pub before: Option<String>,
+    pub after: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Verdict {
+    Keep(String),
+    Drop(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Level {
+    Debug,
+    Info,
+    Warn,
+    Error,
+}
+
+/// Why a call gave no usable result.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[error("{}: {message}", kind.name())]
+pub struct Failure {
+    pub kind: FailureKind,
+    pub message: String,
+}
+
+impl Failure {
+    pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum FailureKind {
+    /// A predicate or a mapper returned an error.
+    Error,
+    /// A panic, or another WebAssembly trap.
+    Trap,
+    StackOverflow,
+    Timeout,
+    Memory,
+    /// A result past its limit: too many keys or actions, or too large a body.
+    Oversized,
+    /// Too many reads, or too many bytes read.
+    ReadLimit,
+    /// A read, write or call that the manifest does not list.
+    Ungranted,
+    /// A result that makes no sense: bad JSON, a bad name, a target that was never read.
+    Invalid,
+    /// An object that is not cached could not be fetched, or a recording lacks the answer.
+    Unanswered,
+}
+
+impl FailureKind {
+    /// The serde form, and the metric label.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Error => "error",
+            Self::Trap => "trap",
+            Self::StackOverflow => "stack-overflow",
+            Self::Timeout => "timeout",
+            Self::Memory => "memory",
+            Self::Oversized => "oversized",
+            Self::ReadLimit => "read-limit",
+            Self::Ungranted => "ungranted",
+            Self::Invalid => "invalid",
+            Self::Unanswered => "unanswered",
+        }
+    }
+}
