@@ -1,0 +1,4 @@
+//! The end-to-end tests: the real binary against a real control plane. One test binary, with a module per topic,
+//! so that they link once and share one control plane.
+
+mod testbed;

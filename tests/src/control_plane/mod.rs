@@ -1,0 +1,257 @@
+//! etcd, kube-apiserver and kube-controller-manager on loopback, for as long as a [`Cluster`] is held.
+
+mod audit;
+pub mod binaries;
+pub mod releases;
+
+use std::fs;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::ops::Deref;
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::{Arc, LazyLock, Mutex};
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use self::audit::AuditLog;
+use crate::api::{Api, JSON};
+use crate::kinds::{CONFIG_MAP, definitions};
+use crate::namespace::{Namespace, unique};
+use crate::process::{Process, free_port, scratch_dir};
+use crate::requests::{Match, Request};
+use crate::wait::eventually_ok;
+use crate::{http, runtime};
+
+const CONTROLLERS: &str = "deployment,replicaset,statefulset,job,garbagecollector,namespace,pvc-protection";
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// Runs the workload controllers and the garbage collector. Leaving them out saves CPU.
+    pub controllers: bool,
+    /// Installs the CRDs of [`crate::kinds`].
+    pub definitions: bool,
+    /// More flags for kube-apiserver.
+    pub api_server_flags: Vec<String>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { controllers: true, definitions: true, api_server_flags: Vec::new() }
+    }
+}
+
+/// A control plane, and through `Deref` an administrator's client for it. It stops with its last clone.
+#[derive(Clone)]
+pub struct Cluster(Arc<Inner>);
+
+struct Inner {
+    admin: Api,
+    client: kube::Client,
+    certificate: String,
+    port: u16,
+    etcd_address: SocketAddr,
+    options: Options,
+    audit: Mutex<AuditLog>,
+    controller_manager: Mutex<Option<Process>>,
+    api_server: Mutex<Option<Process>>,
+    etcd: Process,
+    directory: TempDir,
+}
+
+impl Cluster {
+    /// The one that all tests of this process share. Never restart it.
+    pub fn shared() -> &'static Self {
+        static SHARED: LazyLock<Cluster> = LazyLock::new(|| Cluster::start(Options::default()));
+        &SHARED
+    }
+
+    /// A private control plane. It costs several seconds of CPU, so prefer [`Namespace::shared`].
+    pub fn start(options: Options) -> Self {
+        let directory = scratch_dir("cluster");
+        let write = |name: &str, text: &str| fs::write(directory.path().join(name), text).expect("a scratch file");
+        let serving = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).expect("a certificate");
+        let signing = rcgen::KeyPair::generate().expect("a key");
+        let token = format!("{:032x}", rand::random::<u128>());
+        write("serving.crt", &serving.cert.pem());
+        write("serving.key", &serving.signing_key.serialize_pem());
+        write("accounts.key", &signing.serialize_pem());
+        write("accounts.pub", &signing.public_key_pem());
+        write("tokens.csv", &format!("{token},admin,admin,system:masters\n"));
+        write("audit-policy.yaml", audit::POLICY);
+        write("audit.log", "");
+
+        let (port, etcd_address) = (free_port(), SocketAddr::from((Ipv4Addr::LOCALHOST, free_port())));
+        let mut config = kube::Config::new(format!("https://127.0.0.1:{port}").parse().expect("a URL"));
+        config.root_cert = Some(vec![serving.cert.der().to_vec()]);
+        config.default_retry = false;
+        let client = runtime().block_on(async { kube::Client::try_from(config) }).expect("a client");
+        let cluster = Self(Arc::new(Inner {
+            admin: Api::new(client.clone(), &token),
+            client,
+            certificate: serving.cert.pem(),
+            port,
+            etcd_address,
+            options,
+            audit: Mutex::new(AuditLog::new(directory.path().join("audit.log"))),
+            controller_manager: Mutex::default(),
+            api_server: Mutex::default(),
+            etcd: start_etcd(etcd_address, &directory),
+            directory,
+        }));
+        fs::write(cluster.admin_kubeconfig(), cluster.kubeconfig(&cluster.url(), &token, "default")).expect("a file");
+
+        wait_until_ready("etcd", &cluster.0.etcd, || cluster.ask_etcd("range", &json!({"key": "AA=="})));
+        cluster.start_api_server();
+        // Before the garbage collector starts, which looks for new kinds only every 30 s.
+        if cluster.0.options.definitions {
+            cluster.install(definitions());
+        }
+        if cluster.0.options.controllers {
+            cluster.start_controller_manager();
+        }
+        cluster
+    }
+
+    /// Creates the namespace unless it exists.
+    pub fn namespace(&self, name: &str) -> Namespace {
+        Namespace::create_in(self, name)
+    }
+
+    pub fn url(&self) -> String {
+        format!("https://127.0.0.1:{}", self.0.port)
+    }
+
+    /// The PEM certificate that clients must trust.
+    pub fn certificate(&self) -> &str {
+        &self.0.certificate
+    }
+
+    pub fn admin_kubeconfig(&self) -> PathBuf {
+        self.0.directory.path().join("kubeconfig")
+    }
+
+    /// The text of a kubeconfig for this API server, or for a proxy in front of it.
+    pub fn kubeconfig(&self, server: &str, token: &str, namespace: &str) -> String {
+        let cluster =
+            json!({"server": server, "certificate-authority-data": BASE64_STANDARD.encode(self.certificate())});
+        let context = json!({"cluster": "testbed", "user": "testbed", "namespace": namespace});
+        let config = json!({
+            "apiVersion": "v1", "kind": "Config", "current-context": "testbed",
+            "clusters": [{"name": "testbed", "cluster": cluster}],
+            "users": [{"name": "testbed", "user": {"token": token}}],
+            "contexts": [{"name": "testbed", "context": context}],
+        });
+        format!("{config:#}\n")
+    }
+
+    /// What the audit log holds of a service account's requests. One appears just after it is answered.
+    pub fn requests_of(&self, user: &str, wanted: &Match) -> Vec<Request> {
+        let mut audit = self.0.audit.lock().unwrap();
+        audit.requests_of(user).iter().filter(|request| wanted.matches(request)).cloned().collect()
+    }
+
+    /// Kills the API server. etcd keeps the data.
+    pub fn stop_api_server(&self) {
+        *self.0.api_server.lock().unwrap() = None;
+    }
+
+    /// Starts the API server, always on the same port, and waits until it is ready.
+    pub fn start_api_server(&self) {
+        let mut command = command("kube-apiserver", &self.0.directory);
+        command
+            .args([format!("--etcd-servers=http://{}", self.0.etcd_address), format!("--secure-port={}", self.0.port)])
+            .args(["--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none"])
+            .args(["--tls-cert-file=serving.crt", "--tls-private-key-file=serving.key", "--token-auth-file=tokens.csv"])
+            .args(["--service-account-key-file=accounts.pub", "--service-account-signing-key-file=accounts.key"])
+            .args(["--service-account-issuer=https://kubernetes.default.svc", "--service-cluster-ip-range=10.0.0.0/16"])
+            .args(["--authorization-mode=RBAC", "--enable-admission-plugins=OwnerReferencesPermissionEnforcement"])
+            .args(["--disable-admission-plugins=ServiceAccount", "--enable-priority-and-fairness=false"])
+            .args(["--audit-policy-file=audit-policy.yaml", "--audit-log-path=audit.log", "--audit-log-maxsize=100000"])
+            .args(&self.0.options.api_server_flags);
+        let process = Process::spawn(&mut command, self.0.directory.path(), "kube-apiserver");
+        wait_until_ready("kube-apiserver", &process, || {
+            self.try_send("GET", "/readyz", JSON, &Value::Null).map_err(|refused| refused.message)
+        });
+        *self.0.api_server.lock().unwrap() = Some(process);
+    }
+
+    pub fn restart_api_server(&self) {
+        self.stop_api_server();
+        self.start_api_server();
+    }
+
+    /// Makes every `resourceVersion` handed out so far too old to watch from: compacts etcd, and restarts the
+    /// API server so that its watch cache forgets too.
+    pub fn force_gone(&self) {
+        let marker = self.create(CONFIG_MAP.object(&unique("compacted"), json!({})));
+        self.stop_api_server();
+        let compaction = json!({"revision": marker["metadata"]["resourceVersion"], "physical": true});
+        self.ask_etcd("compaction", &compaction).expect("etcd compacts");
+        self.start_api_server();
+    }
+
+    pub(crate) fn client(&self) -> kube::Client {
+        self.0.client.clone()
+    }
+
+    fn ask_etcd(&self, call: &str, request: &Value) -> Result<Value, String> {
+        let reply = http::request(self.0.etcd_address, "POST", &format!("/v3/kv/{call}"), &request.to_string());
+        let reply = reply.map_err(|error| error.to_string())?;
+        serde_json::from_str(&reply.body).ok().filter(|_| reply.status == 200).ok_or(reply.body)
+    }
+
+    fn start_controller_manager(&self) {
+        let mut command = command("kube-controller-manager", &self.0.directory);
+        command
+            .args(["--kubeconfig=kubeconfig", "--leader-elect=false", "--secure-port=0", "--controllers", CONTROLLERS])
+            .args(["--kube-api-qps=500", "--kube-api-burst=500"]);
+        let process = Process::spawn(&mut command, self.0.directory.path(), "kube-controller-manager");
+        // It serves no port, so it shows that it is ready by collecting an object whose owner never existed.
+        let owner = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "absent", "uid": "absent"});
+        self.create(CONFIG_MAP.object("garbage", json!({"metadata": {"ownerReferences": [owner]}})));
+        wait_until_ready("kube-controller-manager", &process, || {
+            if self.exists(CONFIG_MAP, "garbage") { Err("it collects no garbage".to_owned()) } else { Ok(()) }
+        });
+        *self.0.controller_manager.lock().unwrap() = Some(process);
+    }
+}
+
+impl Deref for Cluster {
+    type Target = Api;
+
+    fn deref(&self) -> &Api {
+        &self.0.admin
+    }
+}
+
+fn command(program: &str, directory: &TempDir) -> Command {
+    let path = binaries::program(program).unwrap_or_else(|error| panic!("{error:#}"));
+    let mut command = Command::new(std::path::absolute(path).expect("a program's path"));
+    // No setting of the user's reaches it, and Go trades memory for CPU.
+    command.current_dir(directory).env_clear().env("GOGC", "300");
+    command
+}
+
+fn start_etcd(address: SocketAddr, directory: &TempDir) -> Process {
+    let (clients, peers) = (format!("http://{address}"), format!("http://127.0.0.1:{}", free_port()));
+    let mut command = command("etcd", directory);
+    command
+        .args(["--data-dir=etcd", "--listen-client-urls", &clients, "--advertise-client-urls", &clients])
+        .args(["--listen-peer-urls", &peers, "--initial-advertise-peer-urls", &peers])
+        .arg(format!("--initial-cluster=default={peers}"))
+        // A variable, since an etcd too old for it would refuse the flag.
+        .env("ETCD_UNSAFE_NO_FSYNC", "true");
+    Process::spawn(&mut command, directory.path(), "etcd")
+}
+
+fn wait_until_ready<T>(name: &str, process: &Process, probe: impl Fn() -> Result<T, String>) {
+    eventually_ok(&format!("{name} is ready"), || {
+        if let Some(status) = process.exit_status() {
+            panic!("{name} ended with {status}:\n{}", process.last_lines(20));
+        }
+        probe().map_err(|problem| format!("{problem}\n{}", process.last_lines(20)))
+    });
+}

@@ -1,0 +1,179 @@
+//! What a host is started with: files, flags, an account and a way to the API server.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::{Host, command, trimtab};
+use crate::api::documents;
+use crate::namespace::{Account, Namespace, unique};
+use crate::paths;
+use crate::process::{Process, scratch_dir};
+use crate::proxy::Proxy;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Rights {
+    Least,
+    Admin,
+    Given,
+}
+
+/// Clones share the manifest directory, and each host that they start has an account of its own.
+#[derive(Clone)]
+pub struct Launch {
+    pub(super) namespace: Namespace,
+    manifests: Arc<TempDir>,
+    server: String,
+    flags: Vec<String>,
+    environment: Vec<(String, String)>,
+    account: Option<Account>,
+    rights: Rights,
+}
+
+impl Launch {
+    /// With no manifest yet. The host's service account will be in `namespace`.
+    pub fn new(namespace: &Namespace) -> Self {
+        Self {
+            namespace: namespace.clone(),
+            manifests: Arc::new(scratch_dir("manifests")),
+            server: namespace.cluster.url(),
+            flags: Vec::new(),
+            environment: Vec::new(),
+            account: None,
+            rights: Rights::Least,
+        }
+    }
+
+    /// The directory that the host runs.
+    pub fn directory(&self) -> &Path {
+        self.manifests.path()
+    }
+
+    /// See [`Self::write_manifest`].
+    #[track_caller]
+    pub fn manifest(self, file: &str, manifest: impl ToString) -> Self {
+        self.write_manifest(file, manifest);
+        self
+    }
+
+    /// Adds a file exactly as it is given.
+    pub fn file(self, file: &str, content: impl AsRef<[u8]>) -> Self {
+        self.write_file(file, content);
+        self
+    }
+
+    /// Adds a built policy, such as `puppet.wasm`, for a manifest that was given with [`Self::file`].
+    pub fn module(self, module: &str) -> Self {
+        self.copy_module(module);
+        self
+    }
+
+    /// Writes controllers, given as YAML text or a JSON value, also while the host runs. One that lists no
+    /// `namespaces` is confined to the test's; `namespaces: null` leaves it cluster-wide. A module that it names
+    /// and the directory lacks, such as `puppet.wasm`, is copied from the built policies.
+    #[track_caller]
+    pub fn write_manifest(&self, file: &str, manifest: impl ToString) {
+        let mut text = String::new();
+        for mut document in documents(&manifest.to_string()) {
+            let spec = document["spec"].as_object_mut().expect("a controller with a spec");
+            if spec.entry("namespaces").or_insert_with(|| json!([self.namespace.name])).is_null() {
+                spec.remove("namespaces");
+            }
+            let policies = spec.get("policies").and_then(Value::as_object).into_iter().flatten();
+            policies.filter_map(|(_, policy)| policy["module"].as_str()).for_each(|module| self.copy_module(module));
+            text += &format!("---\n{document:#}\n");
+        }
+        self.write_file(file, text);
+    }
+
+    /// Replaces the file in one step, so that a running host never sees half of it.
+    pub fn write_file(&self, file: &str, content: impl AsRef<[u8]>) {
+        let staging = self.directory().join(unique(".staging"));
+        fs::write(&staging, content).and_then(|()| fs::rename(&staging, self.directory().join(file))).expect("a file");
+    }
+
+    fn copy_module(&self, module: &str) {
+        if !module.starts_with("builtin:") && !self.directory().join(module).exists() {
+            let built = paths::built_policies().join(module);
+            let bytes = fs::read(&built);
+            let bytes =
+                bytes.unwrap_or_else(|error| panic!("{}: {error}; run scripts/build-policies", built.display()));
+            self.write_file(module, bytes);
+        }
+    }
+
+    /// More arguments for `trimtab run`.
+    pub fn flags<S: ToString>(mut self, flags: impl IntoIterator<Item = S>) -> Self {
+        self.flags.extend(flags.into_iter().map(|flag| flag.to_string()));
+        self
+    }
+
+    pub fn env(mut self, name: &str, value: &str) -> Self {
+        self.environment.push((name.to_owned(), value.to_owned()));
+        self
+    }
+
+    /// Reaches the API server through the proxy.
+    pub fn via(self, proxy: &Proxy) -> Self {
+        Self { server: proxy.url(), ..self }
+    }
+
+    /// Runs as an administrator, in place of the rights that `trimtab rbac` prints. For manifests that change.
+    pub fn as_admin(self) -> Self {
+        Self { rights: Rights::Admin, ..self }
+    }
+
+    /// Runs as this account, with only the rights that the test gives it.
+    pub fn as_account(self, account: &Account) -> Self {
+        Self { account: Some(account.clone()), rights: Rights::Given, ..self }
+    }
+
+    /// What `trimtab rbac` prints for these manifests and that account.
+    #[track_caller]
+    pub fn rbac(&self, account: &Account) -> String {
+        let name = format!("{}-{}", account.namespace, account.name);
+        let subject = format!("{}:{}", account.namespace, account.name);
+        let directory = self.directory().to_string_lossy();
+        let mut arguments = vec!["rbac", &directory, "--name", &name, "--service-account", &subject];
+        arguments.extend(self.flags.iter().map(String::as_str).filter(|flag| *flag == "--leader-elect"));
+        trimtab(arguments).success()
+    }
+
+    /// Starts the host and waits until `/readyz` answers 200.
+    #[track_caller]
+    pub fn start(&self) -> Host {
+        let host = self.spawn();
+        host.wait_until_ready();
+        host
+    }
+
+    /// Starts the host and waits only until it listens.
+    #[track_caller]
+    pub fn spawn(&self) -> Host {
+        let account = self.account.clone().unwrap_or_else(|| self.namespace.account(&unique("trimtab")));
+        match self.rights {
+            Rights::Least if trimtab(["rbac", "--help"]).code == Some(0) => {
+                self.namespace.grant(&account, &self.rbac(&account));
+            }
+            Rights::Least | Rights::Admin => self.namespace.grant_all(&account),
+            Rights::Given => {}
+        }
+        let files = scratch_dir("host");
+        let kubeconfig = files.path().join("kubeconfig");
+        let text = self.namespace.cluster.kubeconfig(&self.server, &account.token, &self.namespace.name);
+        fs::write(&kubeconfig, text).expect("a kubeconfig");
+        let process = Process::spawn(&mut self.run_command(kubeconfig), files.path(), "trimtab");
+        Host::attach(self.clone(), account, process, files)
+    }
+
+    fn run_command(&self, kubeconfig: PathBuf) -> Command {
+        let mut command = command();
+        command.arg("run").arg(self.directory()).arg("--kubeconfig").arg(kubeconfig).args(["--listen", "127.0.0.1:0"]);
+        command.args(&self.flags).envs(self.environment.iter().cloned());
+        command
+    }
+}

@@ -1,0 +1,41 @@
+//! Where the checkout, its build products and the downloaded tools are.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+/// A path in the checkout.
+pub fn repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("tests/ is inside the checkout").join(path)
+}
+
+/// `TRIMTAB_BIN`, else the `trimtab` that was built with the running program.
+pub fn trimtab_binary() -> PathBuf {
+    let binary = setting("TRIMTAB_BIN").unwrap_or_else(|| {
+        let program = env::current_exe().expect("the running program's path");
+        let directory = program.ancestors().skip(1).find(|directory| !directory.ends_with("deps"));
+        directory.expect("a build directory").join("trimtab")
+    });
+    assert!(binary.is_file(), "{} is missing: run `cargo build --workspace --bins`", binary.display());
+    binary
+}
+
+/// Where `scripts/build-policies` leaves its modules.
+pub fn built_policies() -> PathBuf {
+    repository("target/policies")
+}
+
+/// Where tools are installed, once for all checkouts.
+pub fn cache() -> PathBuf {
+    let base = setting("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
+    base.expect("XDG_CACHE_HOME or HOME is set").join("trimtab")
+}
+
+/// The first program of that name on `PATH`.
+pub fn on_path(program: &str) -> Option<PathBuf> {
+    env::split_paths(&env::var_os("PATH")?).map(|directory| directory.join(program)).find(|path| path.is_file())
+}
+
+/// An environment variable that holds a path, unless it is unset or empty.
+pub fn setting(name: &str) -> Option<PathBuf> {
+    env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+}
