@@ -2,5 +2,9 @@
 //!
 //! Only `cli::main` is a stable interface. `docs/architecture.md` describes the rest.
 
+pub mod cache;
+pub mod controller;
+pub mod decide;
 pub mod manifest;
 pub mod model;
+pub mod queue;

@@ -39,7 +39,8 @@ impl Program {
 
     /// Whether both have the same manifest and the same modules.
     pub fn same_as(&self, other: &Self) -> bool {
-        let digests = |program: &Self| program.policies.values().map(|policy| policy.digest.clone()).collect::<Vec<_>>();
+        let digests =
+            |program: &Self| program.policies.values().map(|policy| policy.digest.clone()).collect::<Vec<_>>();
         self.manifest == other.manifest && digests(self) == digests(other)
     }
 }

@@ -132,9 +132,16 @@ pub struct CallGrant {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum PeerGrant {
     /// No port grants every port. Pods must also be a source.
-    Pod { port: Option<u16>, labels: Selector },
+    Pod {
+        port: Option<u16>,
+        labels: Selector,
+    },
     /// No namespace grants the name in each of the controller's namespaces.
-    Service { namespace: Option<String>, name: String, port: u16 },
+    Service {
+        namespace: Option<String>,
+        name: String,
+        port: u16,
+    },
     Origin(Origin),
 }
 

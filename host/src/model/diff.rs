@@ -29,7 +29,8 @@ pub fn changed_paths(before: &Value, after: &Value) -> Vec<FieldPath> {
 }
 
 fn collect<'a>(before: &'a Value, after: &'a Value, path: &mut Vec<&'a str>, found: &mut Vec<FieldPath>) {
-    if matches!(path[..], ["metadata", "resourceVersion" | "generation" | "managedFields"]) || same_value(before, after) {
+    if matches!(path[..], ["metadata", "resourceVersion" | "generation" | "managedFields"]) || same_value(before, after)
+    {
         return;
     }
     if ![before, after].iter().all(|side| side.is_object() || side.is_null()) {

@@ -32,7 +32,13 @@ impl Fields {
     /// What the host itself needs of every cached object, for indexes, grants and guards.
     pub fn bookkeeping() -> Self {
         let mut fields = Self::identity();
-        fields.add(&Self::metadata(&["generation", "labels", "ownerReferences", "finalizers"]));
+        fields.add(&Self::metadata(&[
+            "generation",
+            "labels",
+            "ownerReferences",
+            "finalizers",
+            "deletionGracePeriodSeconds",
+        ]));
         fields
     }
 

@@ -51,6 +51,27 @@ impl fmt::Display for Kind {
     }
 }
 
+/// What discovery says of a kind.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Traits {
+    pub namespaced: bool,
+    pub status_subresource: bool,
+}
+
+impl Default for Traits {
+    fn default() -> Self {
+        Self { namespaced: true, status_subresource: true }
+    }
+}
+
+impl Traits {
+    /// The key as objects of this kind have it.
+    pub fn scoped(self, key: &Key) -> Key {
+        if self.namespaced { key.clone() } else { key.without_namespace() }
+    }
+}
+
 /// A unit of work, and an object's address within its kind. Written `namespace/name` or `name`.
 ///
 /// One allocation holds both parts. The NUL between them makes keys sort by namespace, then name.
@@ -83,6 +104,16 @@ impl Key {
 
     pub fn name(&self) -> &str {
         self.parts().1
+    }
+
+    /// Whether an object could have this address, and a URL can hold it without changing its meaning.
+    pub fn is_address(&self) -> bool {
+        let (namespace, name) = self.parts();
+        namespace.len() <= 63
+            && namespace.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-')
+            && !matches!(name, "" | "." | "..")
+            && name.len() <= 1024
+            && !name.contains(|c: char| c == '/' || c == '%' || c.is_control())
     }
 
     #[must_use]

@@ -13,7 +13,9 @@ pub const READ_BYTES_PER_CALL: usize = 256 << 20;
 /// Each costs a request and a repeat of the call.
 pub const UNCACHED_READS_PER_CALL: usize = 32;
 pub const RANDOM_BYTES_PER_CALL: usize = 1 << 20;
-pub const LOG_LINES_PER_CALL: usize = 100;
+/// Later lines are dropped.
+pub const LOG_LINES_KEPT: usize = 100;
+pub const LOG_LINES_PER_CALL: usize = 100_000;
 pub const LOG_LINE_BYTES: usize = 4096;
 /// A selector, a field path, or a key's namespace or name.
 pub const TEXT_BYTES: usize = 16 << 10;

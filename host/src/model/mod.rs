@@ -16,13 +16,26 @@ mod selector;
 pub use call::{Body, Endpoint, Peer, Progress, Request, Response, Tls};
 pub use diff::{changed_paths, same_value};
 pub use fields::Fields;
-pub use kind::{Key, Kind};
+pub use kind::{Key, Kind, Traits};
 pub use object::{Change, Object};
 pub use path::FieldPath;
 pub use plan::{Action, Outcome, PatchFormat, Plan, Propagation, Refusal, Target};
 pub use policy::{Event, Failure, FailureKind, Host, Level, Policy, Role, Verdict};
 pub use query::{Query, QueryText};
 pub use selector::{FieldSelector, Selector};
+
+/// Monotonic time since some start. Cases and the simulation make it up.
+pub type Time = std::time::Duration;
+
+/// The longest start of `text` that fits in `bytes`.
+pub fn truncated(text: &str, bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(bytes)]
+}
+
+/// A moment as Kubernetes writes it, in whole seconds.
+pub fn timestamp(unix_ms: u64) -> String {
+    jiff::Timestamp::from_second((unix_ms / 1000) as i64).unwrap_or(jiff::Timestamp::MAX).to_string()
+}
 
 /// A 64-bit digest for in-memory indexes. It is keyed per process, so that nobody can craft collisions.
 pub fn digest(value: impl std::hash::Hash) -> u64 {

@@ -186,3 +186,17 @@ pub struct Refusal {
     pub reason: String,
     pub message: String,
 }
+
+impl Refusal {
+    /// The message for anyone but the policy. The server quotes the values that it rejects.
+    pub fn public_message(&self) -> &str {
+        let may_quote_data = self.target.kind.is_secret() && !matches!(self.code, 0 | 401 | 403 | 404 | 429);
+        if may_quote_data { "(withheld: it may quote the Secret)" } else { &self.message }
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {} {}: {}", self.target, self.code, self.reason, self.public_message())
+    }
+}

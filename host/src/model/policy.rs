@@ -104,6 +104,7 @@ pub enum FailureKind {
     Oversized,
     /// Too many reads, or too many bytes read.
     ReadLimit,
+    LogFlood,
     /// A read, write or call that the manifest does not list.
     Ungranted,
     /// A result that makes no sense: bad JSON, a bad name, a target that was never read.
@@ -123,6 +124,7 @@ impl FailureKind {
             Self::Memory => "memory",
             Self::Oversized => "oversized",
             Self::ReadLimit => "read-limit",
+            Self::LogFlood => "log-flood",
             Self::Ungranted => "ungranted",
             Self::Invalid => "invalid",
             Self::Unanswered => "unanswered",

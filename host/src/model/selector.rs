@@ -64,6 +64,11 @@ impl Selector {
         })
     }
 
+    /// Whether `equalities` says all there is to say.
+    pub fn is_only_equalities(&self) -> bool {
+        self.equalities().count() == self.0.len()
+    }
+
     /// The labels that must have exactly one value.
     pub fn equalities(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.iter().filter_map(|(name, test)| match test {
@@ -77,11 +82,11 @@ fn requirement(term: &str) -> Result<(String, Test), String> {
     if let Some(name) = term.strip_prefix('!') {
         return Ok((label_name(name.trim())?, Test::Absent));
     }
-    let (name, rest) = term.split_at(term.find(|c: char| c.is_whitespace() || "=!<>(".contains(c)).unwrap_or(term.len()));
+    let (name, rest) =
+        term.split_at(term.find(|c: char| c.is_whitespace() || "=!<>(".contains(c)).unwrap_or(term.len()));
     let (name, rest) = (label_name(name)?, rest.trim());
-    let number = |text: &str| {
-        label_value(text)?.parse().map_err(|_| format!("`{}` is not a whole number", text.trim()))
-    };
+    let number =
+        |text: &str| label_value(text)?.parse().map_err(|_| format!("`{}` is not a whole number", text.trim()));
     let test = if rest.is_empty() {
         Test::Exists
     } else if let Some(value) = rest.strip_prefix("==").or_else(|| rest.strip_prefix('=')) {
@@ -131,7 +136,11 @@ fn label_name(text: &str) -> Result<String, String> {
 
 fn label_value(text: &str) -> Result<String, String> {
     let text = text.trim();
-    if text.is_empty() || is_label_token(text) { Ok(text.to_owned()) } else { Err(format!("`{text}` is not a label value")) }
+    if text.is_empty() || is_label_token(text) {
+        Ok(text.to_owned())
+    } else {
+        Err(format!("`{text}` is not a label value"))
+    }
 }
 
 impl fmt::Display for Selector {

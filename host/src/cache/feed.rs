@@ -1,0 +1,142 @@
+//! One shared watch's store, and the controllers that listen to it.
+
+use std::fmt;
+use std::sync::Arc;
+
+use parking_lot::{Mutex, RwLock, RwLockReadGuard};
+
+use super::Store;
+use super::shape::Shape;
+use crate::model::{Change, FieldSelector, Key, Kind, Object, Query, Selector};
+
+/// What the API server is asked for.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Scope {
+    pub kind: Kind,
+    pub namespace: Option<String>,
+    pub labels: Selector,
+    pub field_selector: FieldSelector,
+}
+
+impl Scope {
+    pub fn covers(&self, key: &Key) -> bool {
+        self.namespace.is_none() || self.namespace.as_deref() == key.namespace()
+    }
+
+    pub fn matches(&self, object: &Object) -> bool {
+        self.covers(object.key()) && self.labels.matches(object) && self.field_selector.matches(object.content())
+    }
+}
+
+/// All but the kind; empty where nothing narrows it.
+impl fmt::Display for Scope {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let namespace = self.namespace.as_ref().map(|namespace| format!("namespace {namespace}")).unwrap_or_default();
+        let parts = [namespace, self.labels.to_string(), self.field_selector.to_string()];
+        f.write_str(&parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("; "))
+    }
+}
+
+/// Called in order, after the store has changed. It must be quick: the watch waits.
+pub trait Listener: Send + Sync {
+    fn changed(&self, change: &Change);
+    /// A list has replaced the store, after `changed` for each difference. States in between were skipped.
+    fn relisted(&self) {}
+}
+
+pub struct Feed {
+    pub scope: Scope,
+    store: RwLock<Store>,
+    /// Held from a change of the store until all have heard of it, so that a snapshot taken under it is exact.
+    listeners: Mutex<Vec<Arc<dyn Listener>>>,
+}
+
+impl Feed {
+    pub fn new(scope: Scope) -> Arc<Self> {
+        Arc::new(Self { scope, store: RwLock::default(), listeners: Mutex::default() })
+    }
+
+    pub fn store(&self) -> RwLockReadGuard<'_, Store> {
+        self.store.read()
+    }
+
+    /// Calls `read` with the store and the objects in it that match, both of one moment.
+    pub fn find<T>(&self, query: &Query, read: impl FnOnce(&Store, Vec<Object>) -> T) -> T {
+        let (shape, term) = Shape::of(query);
+        if self.store().lacks_index(&shape) {
+            self.store.write().add_index(&shape);
+        }
+        let store = self.store();
+        read(&store, store.find(query, &shape, term))
+    }
+
+    /// A watch's `ADDED` or `MODIFIED`. A state no newer than the cached one is ignored.
+    pub fn put(&self, object: Object) {
+        self.publish(|store| {
+            if object.version() != 0
+                && store.get(object.key()).is_some_and(|cached| cached.version() >= object.version())
+            {
+                return Change::between(None, None);
+            }
+            store.advance(object.version());
+            Change::between(store.set(object.key(), Some(object.clone())), Some(object))
+        });
+    }
+
+    /// A watch's `DELETED`.
+    pub fn remove(&self, last: &Object) {
+        self.publish(|store| {
+            let stale = |cached: &Object| cached.version() > last.version() && last.version() != 0;
+            let is_cached = store.get(last.key()).is_some_and(|cached| !stale(cached));
+            store.advance(last.version());
+            Change::between(if is_cached { store.set(last.key(), None) } else { None }, None)
+        });
+    }
+
+    /// A watch's `BOOKMARK`.
+    pub fn advance(&self, version: u64) {
+        self.store.write().advance(version);
+    }
+
+    /// A complete list. No reader sees part of it.
+    pub fn replace(&self, listed: Vec<Object>, version: u64) {
+        self.publish(|store| store.replace(listed, version));
+        self.listeners.lock().iter().for_each(|listener| listener.relisted());
+    }
+
+    fn publish<C: IntoIterator<Item = Change>>(&self, update: impl FnOnce(&mut Store) -> C) {
+        let listeners = self.listeners.lock();
+        let changes = update(&mut self.store.write());
+        for change in changes {
+            listeners.iter().for_each(|listener| listener.changed(&change));
+        }
+    }
+
+    /// The listener hears of every change after the returned objects.
+    pub fn subscribe(self: &Arc<Self>, listener: Arc<dyn Listener>) -> (Subscription, Vec<Object>) {
+        let mut listeners = self.listeners.lock();
+        listeners.push(listener.clone());
+        (Subscription { feed: self.clone(), listener }, self.store().objects().cloned().collect())
+    }
+}
+
+/// Ends when dropped.
+pub struct Subscription {
+    feed: Arc<Feed>,
+    listener: Arc<dyn Listener>,
+}
+
+impl Subscription {
+    /// Returns the objects as the listener last heard of them.
+    pub fn end(self) -> Vec<Object> {
+        let mut listeners = self.feed.listeners.lock();
+        listeners.retain(|listener| !Arc::ptr_eq(listener, &self.listener));
+        self.feed.store().objects().cloned().collect()
+    }
+}
+
+impl Drop for Subscription {
+    fn drop(&mut self) {
+        self.feed.listeners.lock().retain(|listener| !Arc::ptr_eq(listener, &self.listener));
+    }
+}

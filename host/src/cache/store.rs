@@ -1,0 +1,140 @@
+//! The objects of one watch, with indexes that are built when a query first needs them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::shape::Shape;
+use crate::model::{Change, Key, Object, Query};
+
+/// Queries of further shapes scan their namespace.
+const MOST_INDEXES: usize = 32;
+
+#[derive(Default)]
+pub struct Store {
+    objects: BTreeMap<Key, Object>,
+    indexes: Vec<Index>,
+    version: u64,
+    lists: u64,
+    bytes: usize,
+}
+
+struct Index {
+    shape: Shape,
+    keys: BTreeSet<(u64, Key)>,
+}
+
+impl Store {
+    pub fn get(&self, key: &Key) -> Option<&Object> {
+        self.objects.get(key)
+    }
+
+    pub fn objects(&self) -> impl ExactSizeIterator<Item = &Object> {
+        self.objects.values()
+    }
+
+    /// Every change up to this `resourceVersion` is in the store.
+    pub fn version(&self) -> u64 {
+        self.version
+    }
+
+    /// Whether the change of this version is in the store. Unknown, so false, where versions are no numbers.
+    pub fn has_passed(&self, version: u64) -> bool {
+        version != 0 && version <= self.version
+    }
+
+    /// How many complete lists it has taken. None means that it is not filled yet.
+    pub fn lists(&self) -> u64 {
+        self.lists
+    }
+
+    /// The size of the JSON that it holds.
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub(super) fn lacks_index(&self, shape: &Shape) -> bool {
+        shape.is_selective() && self.indexes.len() < MOST_INDEXES && self.index(shape).is_none()
+    }
+
+    fn index(&self, shape: &Shape) -> Option<&Index> {
+        self.indexes.iter().find(|index| index.shape == *shape)
+    }
+
+    pub(super) fn add_index(&mut self, shape: &Shape) {
+        if self.lacks_index(shape) {
+            let entries = |(key, object): (&Key, &Object)| {
+                let key = key.clone();
+                shape.terms(object).into_iter().map(move |term| (term, key.clone()))
+            };
+            self.indexes.push(Index { shape: shape.clone(), keys: self.objects.iter().flat_map(entries).collect() });
+        }
+    }
+
+    /// In key order.
+    pub(super) fn find(&self, query: &Query, shape: &Shape, term: u64) -> Vec<Object> {
+        let namespace = query.namespace.as_deref();
+        let first = Key::new(namespace, "");
+        let matching = |object: &&Object| query.matches(object);
+        match self.index(shape) {
+            Some(index) => {
+                let keys = index.keys.range((term, first)..).take_while(|(found, _)| *found == term);
+                keys.filter_map(|(_, key)| self.objects.get(key)).filter(matching).cloned().collect()
+            }
+            None => {
+                let within = |object: &&Object| namespace.is_none() || object.key().namespace() == namespace;
+                self.objects
+                    .range(first..)
+                    .map(|(_, object)| object)
+                    .take_while(within)
+                    .filter(matching)
+                    .cloned()
+                    .collect()
+            }
+        }
+    }
+
+    pub(super) fn advance(&mut self, version: u64) {
+        self.version = self.version.max(version);
+    }
+
+    /// Returns what the key held before.
+    pub(super) fn set(&mut self, key: &Key, object: Option<Object>) -> Option<Object> {
+        let before = match &object {
+            Some(object) => self.objects.insert(key.clone(), object.clone()),
+            None => self.objects.remove(key),
+        };
+        let (old, new) = (before.as_ref().map(Object::content), object.as_ref().map(Object::content));
+        if old == new {
+            return before;
+        }
+        self.bytes = self.bytes + new.map_or(0, str::len) - old.map_or(0, str::len);
+        for Index { shape, keys } in &mut self.indexes {
+            let terms = |object: &Option<Object>| object.as_ref().map_or_else(Vec::new, |object| shape.terms(object));
+            let (old, new) = (terms(&before), terms(&object));
+            if old != new {
+                old.into_iter().for_each(|term| _ = keys.remove(&(term, key.clone())));
+                keys.extend(new.into_iter().map(|term| (term, key.clone())));
+            }
+        }
+        before
+    }
+
+    /// Takes a complete list at once, and returns how it differs from what was there.
+    pub(super) fn replace(&mut self, mut listed: Vec<Object>, version: u64) -> Vec<Change> {
+        listed.sort_unstable_by(|a, b| a.key().cmp(b.key()));
+        let vanished = |key: &&Key| listed.binary_search_by(|object| object.key().cmp(key)).is_err();
+        let vanished: Vec<Key> = self.objects.keys().filter(vanished).cloned().collect();
+        let mut changes: Vec<Change> =
+            vanished.iter().filter_map(|key| self.set(key, None)).map(Change::Deleted).collect();
+        for object in listed {
+            let before = self.set(object.key(), Some(object.clone()));
+            // The same version with other text only means that the watch now keeps more fields.
+            if !before.as_ref().is_some_and(|before| before.same_version(&object)) {
+                changes.extend(Change::between(before, Some(object)));
+            }
+        }
+        // Not the larger of the two: a cluster that was restored from a backup counts from lower down.
+        self.version = version;
+        self.lists += 1;
+        changes
+    }
+}

@@ -1,0 +1,87 @@
+//! Tells this host's own writes from other people's, when their events come back.
+
+use std::collections::HashMap;
+
+use parking_lot::Mutex;
+
+use crate::cache::Known;
+use crate::model::{Change, Kind, Target, digest};
+use crate::queue::Origin;
+
+/// Between this many and twice as many writes are remembered. An older one's event counts as an outside change.
+const REMEMBERED: usize = 14_000;
+
+/// One for all the controllers of a host.
+#[derive(Default)]
+pub struct Ledger(Mutex<Book>);
+
+#[derive(Default)]
+struct Book {
+    /// From a stored state to the controller that wrote it.
+    recent: HashMap<u64, u64>,
+    older: HashMap<u64, u64>,
+    in_flight: HashMap<u64, u32>,
+}
+
+/// Names the state that an event brought.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Stamp {
+    target: u64,
+    state: u64,
+}
+
+impl Stamp {
+    pub fn of(kind: &Kind, change: &Change) -> Self {
+        let object = change.object();
+        Self {
+            target: digest((kind, object.key())),
+            state: digest((object.uid(), change.after().map(|after| after.resource_version()))),
+        }
+    }
+}
+
+impl Ledger {
+    pub(super) fn begin(&self, target: &Target) -> Flight<'_> {
+        let target = digest((&target.kind, &target.key));
+        *self.0.lock().in_flight.entry(target).or_default() += 1;
+        Flight { ledger: self, target }
+    }
+
+    /// `None` while a write to the object is under way: its event can overtake its reply.
+    pub(super) fn origin(&self, stamp: Stamp, controller: &str) -> Option<Origin> {
+        let book = self.0.lock();
+        match book.recent.get(&stamp.state).or_else(|| book.older.get(&stamp.state)) {
+            Some(writer) if *writer == digest(controller) => Some(Origin::Own),
+            Some(_) => Some(Origin::Host),
+            None => (!book.in_flight.contains_key(&stamp.target)).then_some(Origin::Outside),
+        }
+    }
+}
+
+/// A write that is under way until this is dropped.
+pub(super) struct Flight<'a> {
+    ledger: &'a Ledger,
+    target: u64,
+}
+
+impl Flight<'_> {
+    pub fn landed(&self, result: &Known, controller: &str) {
+        let object = result.object();
+        let version = matches!(result, Known::Present(_)).then(|| object.resource_version());
+        let mut book = self.ledger.0.lock();
+        if book.recent.len() >= REMEMBERED {
+            book.older = std::mem::take(&mut book.recent);
+        }
+        book.recent.insert(digest((object.uid(), version)), digest(controller));
+    }
+}
+
+impl Drop for Flight<'_> {
+    fn drop(&mut self) {
+        let mut book = self.ledger.0.lock();
+        match book.in_flight.get_mut(&self.target) {
+            Some(count) if *count > 1 => *count -= 1,
+            _ => drop(book.in_flight.remove(&self.target)),
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! Remembers what the server made of each write, since it defaults, normalises and prunes in ways that only
+//! it knows. The same write to the same fields is then known to change nothing.
+
+use std::collections::HashMap;
+
+use serde_json::Value;
+
+use crate::decide::{Lowered, Operation};
+use crate::model::{Action, Object, digest};
+
+const MOST_PER_OBJECT: usize = 64;
+
+#[derive(Default)]
+pub(super) struct Memos(HashMap<u64, Vec<Memo>>);
+
+/// One write and the state in which it left its fields.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Memo {
+    /// An apply replaces the earlier one of its manager, because it also removes what it leaves out.
+    slot: u64,
+    request: u64,
+    state: u64,
+}
+
+impl Memo {
+    /// `generation` is the one that the policy saw, which a condition records.
+    pub fn new(action: &Action, generation: Option<i64>, lowered: &Lowered, object: &Object) -> Self {
+        let request = match action {
+            Action::SetCondition { name, status, reason, message, .. } => {
+                digest((name, status, reason, message, generation))
+            }
+            Action::Patch { subresource, format, body, .. } => digest((subresource, format, body)),
+            _ => digest(&lowered.footprint),
+        };
+        let slot = match lowered.write.operation {
+            Operation::Apply { .. } => digest((&lowered.write.manager, lowered.write.subresource)),
+            _ => request,
+        };
+        let state = match &lowered.footprint {
+            Some(footprint) => state_of(footprint, &object.to_value(), ""),
+            None => digest(object.content()),
+        };
+        Self { slot, request, state }
+    }
+}
+
+/// A digest of `actual` at the fields that `footprint` has.
+fn state_of(footprint: &Value, actual: &Value, name: &str) -> u64 {
+    // Kubernetes replaces these maps whole, so a key that someone added is drift too.
+    let atomic = name == "selector" || name.ends_with("Selector") || name.ends_with("Ref");
+    match footprint.as_object().filter(|members| !atomic && !members.keys().any(|name| name.starts_with('$'))) {
+        Some(members) => members.iter().fold(u64::from(actual.is_null()), |sum, (below, footprint)| {
+            let stored =
+                if name.is_empty() && below == "stringData" && actual["kind"] == "Secret" { "data" } else { below };
+            digest((sum, state_of(footprint, &actual[stored], below)))
+        }),
+        None => digest(actual),
+    }
+}
+
+impl Memos {
+    pub fn knows(&self, object: &Object, memo: Memo) -> bool {
+        self.0.get(&digest(object.uid())).is_some_and(|memos| memos.contains(&memo))
+    }
+
+    pub fn remember(&mut self, object: &Object, memo: Memo) {
+        let memos = self.0.entry(digest(object.uid())).or_insert_with(|| Vec::with_capacity(1));
+        memos.retain(|earlier| earlier.slot != memo.slot);
+        if memos.len() >= MOST_PER_OBJECT {
+            memos.remove(0);
+        }
+        memos.push(memo);
+    }
+
+    pub fn forget(&mut self, object: &Object) {
+        self.0.remove(&digest(object.uid()));
+    }
+}

@@ -1,0 +1,99 @@
+//! What a controller tells logs, metrics, explanations and recordings.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use crate::decide::{Decision, Route};
+use crate::manifest::{Program, Source};
+use crate::model::{Change, Failure, FieldPath, Key, Object, Outcome, Refusal, Target, Time};
+use crate::queue::{Arrival, HotLoop, Turn, Waits};
+
+/// Called with no lock of the controller held. `changed` holds up the watch, so it must be quick.
+pub trait Observer: Send + Sync {
+    fn changed(&self, _report: &Changed<'_>) {}
+    fn routed(&self, _report: &Routed<'_>) {}
+    fn reconciled(&self, _report: &Reconciled<'_>) {}
+}
+
+/// The cache changed under one source.
+pub struct Changed<'a> {
+    pub program: &'a Program,
+    pub source: &'a Source,
+    pub change: &'a Change,
+    /// False if no cached field changed, so that nothing more comes of it.
+    pub noticed: bool,
+    /// The keys whose reads it touched.
+    pub dependents: &'a BTreeSet<Key>,
+}
+
+pub struct Routed<'a> {
+    pub program: &'a Program,
+    pub source: &'a Source,
+    pub change: &'a Change,
+    pub arrival: Arrival,
+    pub route: &'a Route,
+}
+
+pub struct Reconciled<'a> {
+    pub program: &'a Program,
+    pub turn: &'a Turn,
+    pub pass: &'a Pass,
+    pub hot_loop: Option<&'a HotLoop>,
+    /// What the key waits for next, as of `now`.
+    pub waits: Waits,
+    pub now: Time,
+    pub took: Duration,
+}
+
+/// What came of one turn.
+#[derive(Debug)]
+pub struct Pass {
+    pub decision: Option<Decision>,
+    /// One for each action that was reached, in order.
+    pub steps: Vec<StepReport>,
+    pub end: End,
+}
+
+impl Pass {
+    /// Whether the key is tried again with backoff.
+    pub fn failed(&self) -> bool {
+        matches!(self.end, End::Failed(_) | End::Planned(Outcome::Retry(_)))
+            || self.steps.iter().any(|step| matches!(step.effect, Effect::Refused(_) | Effect::Stale(_)))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum End {
+    /// Why there was nothing to decide.
+    Skipped(&'static str),
+    /// Nothing was written.
+    Failed(Failure),
+    Planned(Outcome),
+}
+
+#[derive(Clone, Debug)]
+pub struct StepReport {
+    /// `Action::name`.
+    pub action: &'static str,
+    /// `None` for an HTTP call.
+    pub target: Option<Target>,
+    pub effect: Effect,
+}
+
+#[derive(Clone, Debug)]
+pub enum Effect {
+    /// With the fields that changed. Creating or deleting an object changes `metadata.uid`.
+    Written(Vec<FieldPath>),
+    /// It would have changed nothing.
+    Suppressed,
+    /// Code 0 means that no reply came, or that the host would not send it.
+    Refused(Refusal),
+    /// A live read showed that the plan was made for an older state.
+    Stale(String),
+    /// A dry run. No `after` is a deletion, or a JSON Patch whose result is unknown.
+    Withheld { before: Option<Object>, after: Option<Value> },
+    /// An action that writes no object was carried out.
+    Done,
+}

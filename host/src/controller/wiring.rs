@@ -1,0 +1,103 @@
+//! A program joined to the feeds of its sources.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::cache::{Feed, Scope};
+use crate::manifest::{PeerGrant, Program, Source, Verb};
+use crate::model::{Fields, Kind, Traits};
+
+pub struct Wiring {
+    pub program: Arc<Program>,
+    /// For each source.
+    pub(super) feeds: Vec<Vec<Arc<Feed>>>,
+    kinds: BTreeMap<Kind, (Vec<Arc<Feed>>, Fields)>,
+}
+
+impl Wiring {
+    /// `feed` is asked for each of `Wiring::scopes`, and answers with a filled feed that keeps those fields.
+    pub fn new(
+        program: Arc<Program>,
+        traits: impl Fn(&Kind) -> Traits,
+        mut feed: impl FnMut(&Scope, &Fields) -> Arc<Feed>,
+    ) -> Arc<Self> {
+        let mut kinds = BTreeMap::new();
+        let mut feeds = Vec::new();
+        for source in &program.manifest.sources {
+            let (of_kind, fields) = kinds
+                .entry(source.kind.clone())
+                .or_insert_with(|| (Vec::new(), Self::cached_fields(&program, &source.kind)));
+            let of_source: Vec<_> =
+                Self::scopes(source, traits(&source.kind)).iter().map(|scope| feed(scope, fields)).collect();
+            for feed in &of_source {
+                if !of_kind.iter().any(|known| Arc::ptr_eq(known, feed)) {
+                    of_kind.push(feed.clone());
+                }
+            }
+            feeds.push(of_source);
+        }
+        Arc::new(Self { program, feeds, kinds })
+    }
+
+    /// The watches that a source needs: one for each namespace, and none if it is not cached.
+    pub fn scopes(source: &Source, traits: Traits) -> Vec<Scope> {
+        let scope = |namespace: Option<&String>| Scope {
+            kind: source.kind.clone(),
+            namespace: namespace.cloned(),
+            labels: source.labels.clone(),
+            field_selector: source.field_selector.clone(),
+        };
+        match &source.namespaces {
+            _ if !source.cache => Vec::new(),
+            namespaces if traits.namespaced && !namespaces.is_empty() => {
+                namespaces.iter().map(Some).map(scope).collect()
+            }
+            _ => vec![scope(None)],
+        }
+    }
+
+    /// What the cache must keep of a kind: what the policies need, and what the host needs for them.
+    pub fn cached_fields(program: &Program, kind: &Kind) -> Fields {
+        let manifest = &program.manifest;
+        // To tell that a write would change nothing takes the fields that it might write.
+        if [Verb::Apply, Verb::Patch, Verb::Status, Verb::Scale].into_iter().any(|verb| manifest.allows(kind, verb)) {
+            return Fields::All;
+        }
+        let mut fields = Fields::bookkeeping();
+        program.policies.values().for_each(|policy| fields.add(policy.fields_of(kind)));
+        for path in manifest.sources_of(kind).flat_map(|source| source.field_selector.paths()) {
+            fields.add(&Fields::at(&path.0));
+        }
+        if *kind == Kind::pod() && manifest.calls.iter().any(|grant| matches!(grant.peer, PeerGrant::Pod { .. })) {
+            for path in [["status", "podIP"], ["status", "hostIP"], ["status", "phase"], ["spec", "hostNetwork"]] {
+                fields.add(&Fields::at(&path));
+            }
+        }
+        fields
+    }
+
+    pub fn feeds_of(&self, kind: &Kind) -> &[Arc<Feed>] {
+        self.kinds.get(kind).map_or(&[], |(feeds, _)| feeds)
+    }
+
+    pub(super) fn fields_of(&self, kind: &Kind) -> &Fields {
+        self.kinds.get(kind).map_or(&Fields::All, |(_, fields)| fields)
+    }
+
+    pub(super) fn sources(&self) -> &[Source] {
+        &self.program.manifest.sources
+    }
+
+    /// The sources that take over the events of one from an earlier version of the manifest.
+    pub(super) fn heirs(&self, earlier: &Source) -> Vec<usize> {
+        let indexes = |wanted: &dyn Fn(&Source) -> bool| -> Vec<usize> {
+            (0..self.sources().len()).filter(|index| wanted(&self.sources()[*index])).collect()
+        };
+        let same = indexes(&|source| source == earlier);
+        if same.is_empty() {
+            indexes(&|source| source.section == earlier.section && source.kind == earlier.kind)
+        } else {
+            same
+        }
+    }
+}

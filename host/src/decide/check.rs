@@ -1,0 +1,388 @@
+//! Checks a whole plan against the grants before any of it is applied.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::check_call::check_call;
+use super::check_patch::{Reach, patched};
+use super::owners::{added_owners, check_reference, references};
+use super::{Call, Decision, Input, Read, Subresource, View, invalid, oversized, ungranted};
+use crate::manifest::{Manifest, Verb};
+use crate::model::{
+    Action, Failure, Key, Kind, Object, Outcome, PatchFormat, Peer, Plan, Target, limits, scan, truncated,
+};
+
+/// Set by the server. A policy that copied an object need not clear them.
+const SERVER_SET: [&str; 8] = [
+    "uid",
+    "resourceVersion",
+    "generation",
+    "creationTimestamp",
+    "deletionTimestamp",
+    "deletionGracePeriodSeconds",
+    "managedFields",
+    "selfLink",
+];
+
+/// A plan that `check` has accepted; there is no other way to make one.
+#[non_exhaustive]
+pub struct CheckedPlan {
+    /// One for each action, in order.
+    pub steps: Vec<Step>,
+    pub keep_going: bool,
+    pub outcome: Outcome,
+    /// Each target that exists, as the policy saw it.
+    pub seen: HashMap<Target, Object>,
+}
+
+pub enum Step {
+    /// Any action on an object. A created object has its name by now, and no field that the server sets.
+    Act {
+        target: Target,
+        action: Action,
+    },
+    Call {
+        id: String,
+        call: Box<Call>,
+    },
+    Forget {
+        id: String,
+    },
+}
+
+pub fn check(
+    manifest: &Manifest,
+    decision: &Decision,
+    plan: &Plan,
+    view: &mut dyn View,
+) -> Result<CheckedPlan, Failure> {
+    if plan.actions.len() > limits::ACTIONS_PER_PLAN {
+        return oversized(format!(
+            "{} actions in one plan; the limit is {}",
+            plan.actions.len(),
+            limits::ACTIONS_PER_PLAN
+        ));
+    }
+    if matches!(plan.outcome, Outcome::RequeueAfterMs(ms) if Duration::from_millis(ms) > limits::LONGEST_TIMER) {
+        return invalid("the plan's timer is more than ten years away");
+    }
+    let mut checker = Checker::new(manifest, decision, view, !plan.actions.is_empty());
+    let mut steps = Vec::with_capacity(plan.actions.len());
+    for (index, action) in plan.actions.iter().enumerate() {
+        steps.push(checker.step(index, action.clone()).map_err(|Failure { kind, message }| {
+            Failure::new(kind, format!("action {} ({}): {}", index + 1, action.name(), truncated(&message, 1024)))
+        })?);
+    }
+    let targets = steps.iter().filter_map(|step| if let Step::Act { target, .. } = step { Some(target) } else { None });
+    let seen = targets.filter_map(|target| Some((target.clone(), checker.current(target)?.clone()))).collect();
+    Ok(CheckedPlan { steps, keep_going: plan.keep_going, outcome: plan.outcome.clone(), seen })
+}
+
+struct Checker<'a> {
+    manifest: &'a Manifest,
+    decision: &'a Decision,
+    view: &'a mut dyn View,
+    subject: Option<&'a Object>,
+    /// The first answer about each object; `None` if it was absent.
+    seen: HashMap<Target, Option<Object>>,
+    by_uid: HashMap<&'a str, (&'a Kind, &'a Object)>,
+    written: HashSet<Target>,
+    call_ids: BTreeSet<String>,
+}
+
+impl<'a> Checker<'a> {
+    fn new(manifest: &'a Manifest, decision: &'a Decision, view: &'a mut dyn View, has_actions: bool) -> Self {
+        let (subject, call_ids) = match &decision.input {
+            Input::Reconcile { object, attempt, .. } => (object.as_ref(), attempt.calls.keys().cloned().collect()),
+            _ => (None, BTreeSet::new()),
+        };
+        let (mut seen, mut by_uid) = (HashMap::new(), HashMap::new());
+        let mut saw = |kind: &'a Kind, key: &Key, object: Option<&'a Object>| {
+            seen.entry(Target::new(kind, key)).or_insert_with(|| object.cloned());
+            by_uid.extend(object.map(|object| (object.uid(), (kind, object))));
+        };
+        if let Some((kind, object)) = subject {
+            saw(kind, object.key(), Some(object));
+        }
+        for read in decision.reads.iter().filter(|_| has_actions) {
+            match read {
+                Read::Get { kind, key, object } => saw(kind, key, object.as_ref()),
+                Read::Find { kind, objects, .. } => {
+                    objects.iter().for_each(|object| saw(kind, object.key(), Some(object)))
+                }
+            }
+        }
+        let subject = subject.map(|(_, object)| object);
+        Self { manifest, decision, view, subject, seen, by_uid, written: HashSet::new(), call_ids }
+    }
+
+    fn current(&self, target: &Target) -> Option<&Object> {
+        self.seen.get(target)?.as_ref()
+    }
+
+    fn step(&mut self, index: usize, mut action: Action) -> Result<Step, Failure> {
+        let target = match &mut action {
+            Action::Call { id, request } => {
+                if id.len() > 1024 {
+                    return oversized("a call's id is longer than 1024 bytes");
+                }
+                self.call_ids.insert(id.clone());
+                if self.call_ids.len() > limits::HTTP_CALLS_PER_KEY {
+                    return oversized(format!(
+                        "more than {} calls for one key; forget those that are done",
+                        limits::HTTP_CALLS_PER_KEY
+                    ));
+                }
+                let pod = match &request.peer {
+                    Peer::Pod(endpoint) => self.current(&Target::new(&Kind::pod(), &endpoint.key)),
+                    _ => None,
+                };
+                return Ok(Step::Call { id: id.clone(), call: Box::new(check_call(self.manifest, request, pod)?) });
+            }
+            Action::Forget { id } => {
+                self.call_ids.remove(id);
+                return Ok(Step::Forget { id: id.clone() });
+            }
+            Action::Create { object } => self.create(index, object)?,
+            Action::Apply { object, subresource, manager, .. } => {
+                self.apply(object, subresource.as_deref(), manager.as_deref())?
+            }
+            Action::Patch { target, subresource, format, body, .. } => {
+                self.patch(target, subresource.as_deref(), *format, body)?
+            }
+            Action::RequireUnchanged { target } => self.existing(target, None)?,
+            Action::Delete { target, .. } => self.existing(target, Some(Verb::Delete))?,
+            Action::Evict { target } if target.kind != Kind::pod() => return invalid(format!("{target} is not a Pod")),
+            Action::Evict { target } => self.existing(target, Some(Verb::Evict))?,
+            Action::SetCondition { target, name, reason, message, .. } => {
+                bounded("a condition's type", name, 1..=316)?;
+                bounded("a condition's reason", reason, 0..=1024)?;
+                message.truncate(truncated(message, 32 << 10).len());
+                self.existing(target, Some(Verb::Status))?
+            }
+            Action::AddFinalizer { target, name } | Action::RemoveFinalizer { target, name } => {
+                bounded("a finalizer", name, 1..=317)?;
+                self.existing(target, Some(Verb::Finalizers))?
+            }
+            Action::Notify { target, reason, message, .. } => {
+                bounded("an Event's reason", reason, 1..=128)?;
+                message.truncate(truncated(message, 1024).len());
+                self.existing(target, None)?
+            }
+        };
+        Ok(Step::Act { target, action })
+    }
+
+    fn require(&self, kind: &Kind, verb: Verb) -> Result<(), Failure> {
+        if self.manifest.allows(kind, verb) {
+            return Ok(());
+        }
+        let (Kind { api_version, kind }, verb) = (kind, verb.name());
+        ungranted(format!(
+            "it needs `{verb}`; add under `writes`: - {{apiVersion: {api_version}, kind: {kind}, verbs: [{verb}]}}"
+        ))
+    }
+
+    /// The target as the cache would name it, if the manifest lets the controller do that there.
+    fn address(&self, kind: &Kind, key: &Key, verb: Option<Verb>) -> Result<Target, Failure> {
+        verb.map_or(Ok(()), |verb| self.require(kind, verb))?;
+        let traits = self.view.traits(kind);
+        let target = Target::new(kind, &traits.scoped(key));
+        let namespace = target.key.namespace();
+        if !target.key.is_address() {
+            invalid(format!("{:?} is not a valid name for a {}", target.key, kind.kind))
+        } else if traits.namespaced && namespace.is_none() {
+            invalid(format!("{target} has no namespace"))
+        } else if self.manifest.sources_of(kind).any(|source| source.covers_namespace(namespace)) {
+            Ok(target)
+        } else {
+            ungranted(format!("{target} is outside the manifest's sources and `namespaces`"))
+        }
+    }
+
+    fn existing(&self, named: &Target, verb: Option<Verb>) -> Result<Target, Failure> {
+        let target = self.address(&named.kind, &named.key, verb)?;
+        if self.current(&target).is_none() && !self.written.contains(&target) {
+            return invalid(format!("{target} is no object that this call was handed, read or wrote"));
+        }
+        Ok(target)
+    }
+
+    /// Reads the address from a whole object, and clears what the server sets.
+    fn identify(&self, object: &mut Value, verb: Verb) -> Result<Target, Failure> {
+        within_size(object)?;
+        let (Some(api_version), Some(kind)) = (object["apiVersion"].as_str(), object["kind"].as_str()) else {
+            return invalid("the object has no apiVersion or no kind");
+        };
+        let kind = Kind::new(api_version, kind);
+        let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) else {
+            return invalid("the object has no metadata");
+        };
+        let text = |name| metadata.get(name).and_then(Value::as_str);
+        let target = self.address(&kind, &Key::new(text("namespace"), text("name").unwrap_or_default()), Some(verb))?;
+        metadata.retain(|name, _| {
+            !SERVER_SET.contains(&name.as_str()) && (name != "namespace" || target.key.namespace().is_some())
+        });
+        Ok(target)
+    }
+
+    fn create(&mut self, index: usize, object: &mut Value) -> Result<Target, Failure> {
+        // The host picks the name, so that it can look for the object if the server's reply is lost.
+        let metadata = &object["metadata"];
+        if let (None | Some(""), Some(prefix)) = (metadata["name"].as_str(), metadata["generateName"].as_str()) {
+            const LETTERS: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
+            let random = self.decision.moment.seed.bytes(limits::RANDOM_BYTES_PER_CALL + 5 * index, 5);
+            let suffix: String =
+                random.iter().map(|byte| char::from(LETTERS[usize::from(*byte) % LETTERS.len()])).collect();
+            object["metadata"]["name"] = format!("{}{suffix}", truncated(prefix, 58)).into();
+        }
+        let target = self.identify(object, Verb::Create)?;
+        self.whole_object(&target, object, None)?;
+        self.written.insert(target.clone());
+        Ok(target)
+    }
+
+    fn apply(
+        &mut self,
+        object: &mut Value,
+        subresource: Option<&str>,
+        manager: Option<&str>,
+    ) -> Result<Target, Failure> {
+        if manager.is_some_and(|name| name.len() > 256 || name.contains(char::is_control)) {
+            return invalid("a manager's name is longer than 256 bytes, or holds a control character");
+        }
+        let verb = match subresource {
+            None => Verb::Apply,
+            Some("status") => Verb::Status,
+            Some(other) => return invalid(format!("{other:?} cannot be applied to; only \"status\" can")),
+        };
+        let target = self.identify(object, verb)?;
+        if !self.seen.contains_key(&target) {
+            let cached = self.view.get(&target.kind, &target.key)?;
+            self.seen.insert(target.clone(), cached);
+        }
+        if verb == Verb::Status {
+            let extra = |value: &Value, allowed: &[&str]| {
+                value.as_object()?.keys().find(|name| !allowed.contains(&name.as_str())).cloned()
+            };
+            let outside = extra(object, &["apiVersion", "kind", "metadata", "status"]);
+            if let Some(name) =
+                outside.or_else(|| Some(format!("metadata.{}", extra(&object["metadata"], &["name", "namespace"])?)))
+            {
+                return ungranted(format!("a status write to {target} reaches `{name}`, outside `status`"));
+            }
+            return self.existing(&target, None);
+        }
+        self.whole_object(&target, object, self.current(&target))?;
+        self.written.insert(target.clone());
+        Ok(target)
+    }
+
+    fn whole_object(&self, target: &Target, object: &Value, current: Option<&Object>) -> Result<(), Failure> {
+        if object["metadata"]["finalizers"].as_array().is_some_and(|finalizers| !finalizers.is_empty()) {
+            self.require(&target.kind, Verb::Finalizers)?;
+        }
+        let names = |reference: &Value, uid: Option<&str>| uid.is_some() && reference["uid"].as_str() == uid;
+        let other_owner = references(object).iter().any(|reference| !names(reference, self.subject.map(Object::uid)));
+        if other_owner {
+            self.require(&target.kind, Verb::Own)?;
+        }
+        // One manager serves all keys, so the server would let this apply take another key's child.
+        if let Some(holder) =
+            current.and_then(Object::controller).filter(|_| !self.manifest.allows(&target.kind, Verb::Own))
+        {
+            let [kind, name, uid] =
+                ["kind", "name", "uid"].map(|field| scan::string_at(holder, &[field]).unwrap_or_default());
+            if !references(object).is_empty()
+                && !references(object).iter().any(|reference| names(reference, Some(&uid)))
+            {
+                return ungranted(format!(
+                    "{target} is controlled by {kind} {name} (UID {uid}); taking it over needs `own`"
+                ));
+            }
+        }
+        self.new_owners(target, object, current)?;
+        let labels = &object["metadata"]["labels"];
+        let mut sources =
+            self.manifest.sources_of(&target.kind).filter(|source| source.covers_namespace(target.key.namespace()));
+        if current.is_none()
+            && !sources.any(|source| source.labels.matches_labels(|name| labels[name].as_str().map(Into::into)))
+        {
+            return invalid(format!(
+                "the labels of {target} match no source of its kind, so the controller would never see it"
+            ));
+        }
+        Ok(())
+    }
+
+    fn new_owners(&self, target: &Target, after: &Value, current: Option<&Object>) -> Result<(), Failure> {
+        added_owners(after, current).try_for_each(|reference| {
+            let owner = reference["uid"].as_str().and_then(|uid| self.by_uid.get(uid)).copied();
+            check_reference(target, reference, owner, self.seen.values().flatten())
+                .map_err(|failure| Failure::new(failure.kind, format!("{target}: {}", failure.message)))
+        })
+    }
+
+    fn patch(
+        &self,
+        named: &Target,
+        subresource: Option<&str>,
+        format: PatchFormat,
+        body: &Value,
+    ) -> Result<Target, Failure> {
+        within_size(body)?;
+        let reach = Reach::of(format, body)?;
+        if let Some(name) = subresource {
+            let (verb, field): (_, &[&str]) = match Subresource::parse(name) {
+                Some(Subresource::Status) => (Verb::Status, &["status"]),
+                Some(Subresource::Scale) => (Verb::Scale, &["spec", "replicas"]),
+                None => return invalid(format!("{name:?} cannot be patched; only \"status\" and \"scale\" can")),
+            };
+            let target = self.existing(named, Some(verb))?;
+            return match reach.outside(field) {
+                Some(path) => {
+                    ungranted(format!("a {name} write to {target} reaches {path}, outside `{}`", field.join(".")))
+                }
+                None => Ok(target),
+            };
+        }
+        let target = self.existing(named, Some(Verb::Patch))?;
+        if let Some(name) =
+            ["uid", "resourceVersion", "managedFields"].into_iter().find(|name| reach.touches(&["metadata", name]))
+        {
+            return invalid(format!("the patch of {target} reaches `metadata.{name}`, which is the host's to set"));
+        }
+        if reach.touches(&["metadata", "finalizers"]) {
+            self.require(&target.kind, Verb::Finalizers)?;
+        }
+        if reach.touches(&["metadata", "ownerReferences"]) {
+            self.require(&target.kind, Verb::Own)?;
+            let current = self.current(&target);
+            let Some(after) = patched(format, body, &current.map(Object::to_value).unwrap_or_default()) else {
+                return invalid(format!(
+                    "the patch changes the owners of {target}, but does not apply to it as this call saw it"
+                ));
+            };
+            self.new_owners(&target, &after, current)?;
+        }
+        Ok(target)
+    }
+}
+
+fn bounded(what: &str, text: &str, lengths: std::ops::RangeInclusive<usize>) -> Result<(), Failure> {
+    if lengths.contains(&text.len()) {
+        return Ok(());
+    }
+    invalid(format!("{what} must have {} to {} bytes", lengths.start(), lengths.end()))
+}
+
+fn within_size(body: &Value) -> Result<(), Failure> {
+    match body.to_string().len() {
+        bytes if bytes > limits::BODY_BYTES => {
+            oversized(format!("its body has {bytes} bytes; the limit is {}", limits::BODY_BYTES))
+        }
+        _ => Ok(()),
+    }
+}

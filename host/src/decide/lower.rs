@@ -1,0 +1,212 @@
+//! From an action and the object as it now is to one guarded request, or to none.
+
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use super::check_patch::patched;
+use super::{Operation, Subresource, Write};
+use crate::model::{Action, Object, PatchFormat, Target, Traits, changed_paths, same_value, timestamp, truncated};
+
+/// The API server's limit.
+const LONGEST_MANAGER: usize = 128;
+
+/// What an action is lowered against.
+pub struct Lowering<'a> {
+    pub controller: &'a str,
+    pub target: &'a Target,
+    pub traits: Traits,
+    /// The newest state known of the object that the policy saw.
+    pub current: Option<&'a Object>,
+    /// The generation that the policy saw.
+    pub generation: Option<i64>,
+    /// This or a later action wants the object unchanged, so the write must not cover up another's.
+    pub guarded: bool,
+    pub now_ms: u64,
+}
+
+pub struct Lowered {
+    pub write: Write,
+    /// The host, not the policy, added the `resourceVersion`: on a conflict, read the object and lower again.
+    pub rebase: bool,
+    /// The fields that the write sets, where sending it twice is the same as sending it once.
+    pub footprint: Option<Value>,
+    /// The object as the write should leave it, as far as can be told without its schema.
+    pub predicted: Option<Value>,
+}
+
+impl Lowering<'_> {
+    /// `None` if the action would change nothing. The error says why it must not be sent.
+    pub fn lower(&self, action: &Action) -> Result<Option<Lowered>, String> {
+        match action {
+            Action::Create { object } => Ok(Some(Lowered {
+                predicted: Some(object.clone()),
+                ..self.plain(None, Operation::Create(object.clone()))
+            })),
+            Action::Apply { subresource: Some(_), .. } if self.current.is_none() => Ok(None),
+            Action::Apply { object, subresource, force, manager } => {
+                self.apply(object, subresource.is_some(), *force, manager.as_deref()).map(Some)
+            }
+            _ => self.current.map_or(Ok(None), |current| self.change(action, current)),
+        }
+    }
+
+    fn change(&self, action: &Action, current: &Object) -> Result<Option<Lowered>, String> {
+        let uid = current.uid().to_owned();
+        match action {
+            Action::Patch { subresource, format, body, .. } => {
+                self.patch(current, subresource.as_deref().and_then(Subresource::parse), *format, body, false)
+            }
+            Action::Delete { propagation, grace_seconds, .. } => {
+                let grace = current.metadata("deletionGracePeriodSeconds").and_then(|raw| raw.parse::<u32>().ok());
+                let hastens = grace_seconds.zip(grace).is_some_and(|(wanted, given)| wanted < given);
+                let resource_version = self.guarded.then(|| current.resource_version().into_owned());
+                let delete = Operation::Delete {
+                    uid,
+                    resource_version,
+                    propagation: *propagation,
+                    grace_seconds: *grace_seconds,
+                };
+                Ok((!current.is_terminating() || hastens).then(|| self.plain(None, delete)))
+            }
+            Action::Evict { .. } => Ok((!current.is_terminating()).then(|| self.plain(None, Operation::Evict { uid }))),
+            Action::SetCondition { name, status, reason, message, .. } => {
+                let conditions = self.with_condition(current, name, Action::condition_text(*status), reason, message);
+                let body = json!({"status": {"conditions": conditions}});
+                self.patch(current, Some(Subresource::Status), PatchFormat::Merge, &body, true)
+            }
+            Action::AddFinalizer { name, .. } | Action::RemoveFinalizer { name, .. } => {
+                let adding = matches!(action, Action::AddFinalizer { .. });
+                if current.finalizers().any(|ours| ours == **name) == adding {
+                    return Ok(None);
+                }
+                let others = current.finalizers().filter(|ours| ours != name);
+                let finalizers: Vec<_> = others.chain(adding.then(|| name.into())).collect();
+                self.patch(current, None, PatchFormat::Merge, &json!({"metadata": {"finalizers": finalizers}}), true)
+            }
+            _ => Ok(None),
+        }
+    }
+
+    fn plain(&self, subresource: Option<Subresource>, operation: Operation) -> Lowered {
+        let subresource = subresource.filter(|one| *one != Subresource::Status || self.traits.status_subresource);
+        let write = Write { target: self.target.clone(), subresource, manager: self.manager(&[]), operation };
+        Lowered { write, rebase: false, footprint: None, predicted: None }
+    }
+
+    fn manager(&self, parts: &[Option<&str>]) -> String {
+        let parts = ["trimtab", self.controller].into_iter().chain(parts.iter().flatten().copied());
+        let name = parts.collect::<Vec<_>>().join("/");
+        if name.len() <= LONGEST_MANAGER {
+            return name;
+        }
+        let digest = format!("{:x}", Sha256::digest(&name));
+        format!("{}-{}", truncated(&name, LONGEST_MANAGER - 17), &digest[..16])
+    }
+
+    fn apply(&self, given: &Value, status: bool, force: bool, manager: Option<&str>) -> Result<Lowered, String> {
+        let mut object = given.clone();
+        let before = self.current.map(Object::to_value).unwrap_or_default();
+        let predicted = patched(PatchFormat::Merge, given, &before);
+        self.refuse_generation_loop(status, &before, predicted.as_ref())?;
+        match self.current {
+            Some(current) => bind(&mut object, current, self.guarded || status),
+            None => object["metadata"]["resourceVersion"] = "1".into(),
+        }
+        let mut lowered = self.plain(status.then_some(Subresource::Status), Operation::Apply { object, force });
+        // With no subresource, one manager's applies to status and to the rest would erase each other.
+        lowered.write.manager =
+            self.manager(&[manager, (status && !self.traits.status_subresource).then_some("status")]);
+        Ok(Lowered { rebase: status && !self.guarded, footprint: Some(given.clone()), predicted, ..lowered })
+    }
+
+    /// `derived` says that the body was made from `current`, and so is wrong for any other state.
+    fn patch(
+        &self,
+        current: &Object,
+        subresource: Option<Subresource>,
+        format: PatchFormat,
+        given: &Value,
+        derived: bool,
+    ) -> Result<Option<Lowered>, String> {
+        let before = current.to_value();
+        let predicted = patched(format, given, &before);
+        if predicted.as_ref().is_some_and(|after| changes_nothing(&before, after)) {
+            return Ok(None);
+        }
+        self.refuse_generation_loop(subresource == Some(Subresource::Status), &before, predicted.as_ref())?;
+        // A UID in the body does not protect a custom resource's subresources; a version does.
+        let versioned = self.guarded || derived || subresource.is_some() && format != PatchFormat::Json;
+        let mut body = given.clone();
+        if let Some(operations) = body.as_array_mut() {
+            let version =
+                json!({"op": "replace", "path": "/metadata/resourceVersion", "value": current.resource_version()});
+            let uid = json!({"op": "test", "path": "/metadata/uid", "value": current.uid()});
+            operations.splice(..0, [uid].into_iter().chain(versioned.then_some(version)));
+        } else {
+            bind(&mut body, current, versioned);
+        }
+        let footprint = match subresource {
+            // A custom resource may keep its replicas anywhere in its spec.
+            Some(Subresource::Scale) => Some(json!({"spec": null})),
+            _ => (format != PatchFormat::Json).then(|| given.clone()),
+        };
+        let lowered = self.plain(subresource, Operation::Patch { format, body });
+        Ok(Some(Lowered { rebase: versioned && !self.guarded, footprint, predicted, ..lowered }))
+    }
+
+    fn refuse_generation_loop(&self, status: bool, before: &Value, after: Option<&Value>) -> Result<(), String> {
+        let observed = |object: &Value| object["status"]["observedGeneration"].clone();
+        let records =
+            after.map(observed).is_some_and(|after| !after.is_null() && !same_value(&after, &observed(before)));
+        if status && records && !self.traits.status_subresource {
+            return Err(format!(
+                "{} has no status subresource, so writing status.observedGeneration raises the generation and never \
+                 ends; add `subresources: {{status: {{}}}}` to its CRD, or leave the field out",
+                self.target.kind
+            ));
+        }
+        Ok(())
+    }
+
+    fn with_condition(&self, current: &Object, name: &str, status: &str, reason: &str, message: &str) -> Vec<Value> {
+        let mut conditions = current.to_value()["status"]["conditions"].as_array().cloned().unwrap_or_default();
+        let index = conditions.iter().position(|condition| condition["type"] == name).unwrap_or_else(|| {
+            conditions.push(json!({"type": name}));
+            conditions.len() - 1
+        });
+        let condition = &mut conditions[index];
+        if condition["status"] != status {
+            condition["lastTransitionTime"] = timestamp(self.now_ms).into();
+        }
+        for (field, text) in [("status", status), ("reason", reason), ("message", message)] {
+            condition[field] = text.into();
+        }
+        if let Some(generation) = self.generation.filter(|_| self.traits.status_subresource) {
+            condition["observedGeneration"] = generation.into();
+        }
+        conditions
+    }
+}
+
+fn bind(body: &mut Value, current: &Object, versioned: bool) {
+    body["metadata"]["uid"] = current.uid().into();
+    if versioned {
+        body["metadata"]["resourceVersion"] = current.resource_version().into();
+    }
+}
+
+/// Removing an absent annotation leaves an empty map here, and emptying a list of metadata an empty
+/// list; the server stores neither.
+fn changes_nothing(before: &Value, after: &Value) -> bool {
+    let tidy = |object: &Value| {
+        let mut object = object.clone();
+        if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
+            metadata.retain(|_, value| *value != json!({}) && *value != json!([]));
+        }
+        object
+    };
+    let (before, after) = (tidy(before), tidy(after));
+    // Removing a field from a status that is not there is no change either.
+    let statusless = before["status"].is_null() && after["status"] == json!({});
+    same_value(&before, &after) || statusless && changed_paths(&before, &after).is_empty()
+}

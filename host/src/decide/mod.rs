@@ -1,0 +1,34 @@
+//! Asks policies, and checks what they answer. Synchronous and free of I/O: `run`, `test` and `replay` share it.
+
+mod check;
+mod check_call;
+mod check_patch;
+mod decision;
+mod lower;
+mod owners;
+mod route;
+mod session;
+mod write;
+
+pub use check::{CheckedPlan, Step, check};
+pub use check_call::{Call, Destination};
+pub use decision::{Answer, Attempt, Decision, Input, Moment, Read, Seed};
+pub use lower::{Lowered, Lowering};
+pub use owners::added_owners;
+pub use route::{Route, RouteEnd, Screening, route};
+pub use session::{View, decide};
+pub use write::{Operation, Subresource, Write};
+
+use crate::model::{Failure, FailureKind};
+
+fn invalid<T>(message: impl Into<String>) -> Result<T, Failure> {
+    Err(Failure::new(FailureKind::Invalid, message))
+}
+
+fn ungranted<T>(message: impl Into<String>) -> Result<T, Failure> {
+    Err(Failure::new(FailureKind::Ungranted, message))
+}
+
+fn oversized<T>(message: impl Into<String>) -> Result<T, Failure> {
+    Err(Failure::new(FailureKind::Oversized, message))
+}

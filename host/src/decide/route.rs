@@ -1,0 +1,147 @@
+//! From an event, through its source's predicates and mapper, to keys.
+
+use std::sync::Arc;
+
+use super::{Answer, Decision, Input, Moment, View, decide};
+use crate::manifest::{LoadedPolicy, Program, Section, Source};
+use crate::model::{Change, Failure, Key, Object, Verdict, scan};
+
+/// Whether an event may still be dropped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Screening {
+    Screen,
+    Pass,
+}
+
+#[derive(Clone, Debug)]
+pub struct Route {
+    /// Each predicate that was asked, then the mapper. A predicate that failed kept the event.
+    pub decisions: Vec<Decision>,
+    pub end: RouteEnd,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum RouteEnd {
+    /// Dropped without asking: no field that this policy needs has changed.
+    Unchanged {
+        policy: Arc<str>,
+    },
+    Dropped {
+        policy: Arc<str>,
+        reason: String,
+    },
+    /// Sorted, and not empty.
+    Keys(Vec<Key>),
+    /// Why it maps to no key.
+    Unmapped(String),
+    /// The mapper failed.
+    Failed(Failure),
+}
+
+pub fn route(
+    program: &Program,
+    source: &Source,
+    change: &Change,
+    screening: Screening,
+    moment: &mut dyn FnMut() -> Moment,
+    view: &mut dyn View,
+) -> Route {
+    let mut router = Router { program, source, change, moment, view, decisions: Vec::new() };
+    let dropped = if screening == Screening::Screen { router.screen() } else { None };
+    let end = dropped.unwrap_or_else(|| router.map());
+    Route { decisions: router.decisions, end }
+}
+
+struct Router<'a> {
+    program: &'a Program,
+    source: &'a Source,
+    change: &'a Change,
+    moment: &'a mut dyn FnMut() -> Moment,
+    view: &'a mut dyn View,
+    decisions: Vec<Decision>,
+}
+
+impl Router<'_> {
+    fn ask(&mut self, policy: &LoadedPolicy, input: Input) -> Result<Answer, Failure> {
+        let decision = decide(&self.program.manifest.sources, policy, input, (self.moment)(), self.view);
+        let answer = decision.answer.clone();
+        self.decisions.push(decision);
+        answer
+    }
+
+    fn screen(&mut self) -> Option<RouteEnd> {
+        let Self { program, source, change, .. } = *self;
+        let notices = |policy: &LoadedPolicy| change.touches(policy.fields_of(&source.kind));
+        for predicate in source.predicates.iter().map(|name| &program.policies[name]) {
+            if !notices(predicate) {
+                return Some(RouteEnd::Unchanged { policy: predicate.name.clone() });
+            }
+            let input = Input::Filter { kind: source.kind.clone(), change: change.clone() };
+            if let Ok(Answer::Verdict(Verdict::Drop(reason))) = self.ask(predicate, input) {
+                return Some(RouteEnd::Dropped { policy: predicate.name.clone(), reason });
+            }
+        }
+        // What a predicate chose to keep is kept. Otherwise it must matter to the reconciler, or to where it goes.
+        let mapper = source.mapper.as_ref().map(|name| &program.policies[name]);
+        let controller = |object: Option<&'_ Object>| object.and_then(Object::controller).map(str::to_owned);
+        let matters = !source.predicates.is_empty()
+            || notices(program.reconciler())
+            || mapper.map_or_else(|| controller(change.before()) != controller(change.after()), notices);
+        (!matters).then(|| RouteEnd::Unchanged { policy: mapper.unwrap_or(program.reconciler()).name.clone() })
+    }
+
+    fn map(&mut self) -> RouteEnd {
+        let Self { program, source, change, .. } = *self;
+        let primary = program.manifest.primary();
+        let mut keys = match (&source.mapper, primary) {
+            (Some(mapper), _) => {
+                match self
+                    .ask(&program.policies[mapper], Input::Keys { kind: source.kind.clone(), change: change.clone() })
+                {
+                    Ok(Answer::Keys(keys)) if !keys.is_empty() => keys,
+                    Ok(_) => return RouteEnd::Unmapped(format!("mapper {mapper} returned no key")),
+                    Err(failure) => return RouteEnd::Failed(failure),
+                }
+            }
+            (None, Some(primary)) if source.section != Section::For => {
+                let sides = [change.after(), change.before()].into_iter().flatten();
+                let (owners, misses): (Vec<_>, Vec<_>) =
+                    sides.map(|side| controlling_owner(side, primary)).partition(Result::is_ok);
+                if let (true, Some(Err(why))) = (owners.is_empty(), misses.into_iter().next()) {
+                    return RouteEnd::Unmapped(why);
+                }
+                owners.into_iter().flatten().collect()
+            }
+            (None, _) => vec![change.object().key().clone()],
+        };
+        if let Some(primary) = primary {
+            let traits = self.view.traits(&primary.kind);
+            let first = keys[0].clone();
+            keys.iter_mut().for_each(|key| *key = traits.scoped(key));
+            keys.retain(|key| {
+                key.is_address()
+                    && key.namespace().is_some() == traits.namespaced
+                    && primary.covers_namespace(key.namespace())
+            });
+            if keys.is_empty() {
+                return RouteEnd::Unmapped(format!("{first:?} can name no {} of this controller", primary.kind.kind));
+            }
+        }
+        keys.sort();
+        keys.dedup();
+        RouteEnd::Keys(keys)
+    }
+}
+
+fn controlling_owner(object: &Object, primary: &Source) -> Result<Key, String> {
+    let owner = object.controller().ok_or("it has no controlling owner")?;
+    let [api_version, kind, name] =
+        ["apiVersion", "kind", "name"].map(|field| scan::string_at(owner, &[field]).unwrap_or_default());
+    if primary.kind.is_named_by(&api_version, &kind) {
+        Ok(Key::new(object.key().namespace(), &name))
+    } else if *kind == *primary.kind.kind {
+        Err(format!("its controller is a {kind} of {api_version}, not of {}", primary.kind.api_version))
+    } else {
+        Err(format!("its controller is a {kind}, not a {}", primary.kind.kind))
+    }
+}
