@@ -3,8 +3,12 @@
 //! Only `cli::main` is a stable interface. `docs/architecture.md` describes the rest.
 
 pub mod cache;
+pub mod cli;
 pub mod controller;
 pub mod decide;
+pub mod load;
 pub mod manifest;
 pub mod model;
 pub mod queue;
+pub mod wasm;
+pub mod yaml;

@@ -1,7 +1,23 @@
 //! Controller manifests: the wiring and the grant.
 
+pub mod kinds;
+mod needs;
+mod parse;
+mod policies;
 mod program;
 mod spec;
+#[cfg(test)]
+mod tests;
+mod values;
+mod warnings;
 
+pub use needs::Needs;
+pub use parse::{DocumentKind, document_kind, parse};
+pub use policies::{DEFAULT_POLICIES, role_nodes};
 pub use program::{LoadedPolicy, Program};
 pub use spec::{CallGrant, Manifest, ModuleRef, Origin, PeerGrant, PolicySpec, Section, Source, Verb};
+pub use values::{duration, is_dns_label, is_dns_name, service_account};
+pub use warnings::warnings;
+
+/// Of `Controller` and `Test` documents.
+pub const API_VERSION: &str = "trimtab.dev/v1alpha1";

@@ -108,6 +108,26 @@ pub enum Verb {
 }
 
 impl Verb {
+    pub const ALL: [Self; 9] = [
+        Self::Apply,
+        Self::Create,
+        Self::Patch,
+        Self::Delete,
+        Self::Evict,
+        Self::Status,
+        Self::Scale,
+        Self::Finalizers,
+        Self::Own,
+    ];
+
+    pub fn parse(text: &str) -> Result<Self, String> {
+        Self::ALL.into_iter().find(|verb| verb.name() == text).ok_or_else(|| match text {
+            "get" | "list" | "watch" => format!("`{text}` needs no verb: every source can be read"),
+            "update" => "there is no verb `update`; use `apply` or `patch`".to_owned(),
+            _ => format!("unknown verb `{text}`; {}", crate::yaml::suggestion(text, &Self::ALL.map(Self::name))),
+        })
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Apply => "apply",

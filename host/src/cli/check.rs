@@ -1,0 +1,58 @@
+//! `trimtab check`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use serde_json::{Value, json};
+
+use super::output::{self, Format};
+use crate::load::{self, Loaded, Loader};
+use crate::manifest::Program;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Directories of manifests, or single files
+    #[arg(required = true, value_name = "DIR")]
+    dirs: Vec<PathBuf>,
+    /// The form of the result
+    #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
+    output: Format,
+    #[command(flatten)]
+    load: load::Options,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let loaded = Loader::new(args.load)?.load_dirs(&args.dirs);
+    match args.output {
+        Format::Json => output::print_json(&json!({
+            "ok": loaded.problems.is_empty(),
+            "controllers": Vec::from_iter(loaded.programs.iter().map(|program| describe(program, &loaded))),
+            "problems": loaded.problems,
+            "warnings": loaded.warnings,
+        }))?,
+        Format::Text => {
+            loaded.programs.iter().try_for_each(|program| output::print(summary(program)))?;
+            loaded.warnings.iter().for_each(|warning| output::note(format_args!("warning: {warning}")));
+            loaded.problems.iter().for_each(|problem| output::note(format_args!("error: {problem}")));
+        }
+    }
+    Ok(if loaded.problems.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn summary(Program { manifest, policies }: &Program) -> String {
+    let subject = manifest.primary().map_or("its watches' keys".to_owned(), |source| source.kind.to_string());
+    let policies = Vec::from_iter(policies.keys().map(String::as_str)).join(", ");
+    format!("ok: controller {} reconciles {subject} with {policies}", manifest.name)
+}
+
+fn describe(Program { manifest, policies }: &Program, loaded: &Loaded) -> Value {
+    let policies = policies.iter().map(|(name, policy)| {
+        json!({"name": name, "roles": manifest.roles_of(name), "sha256": policy.digest, "bytes": policy.module.len()})
+    });
+    json!({
+        "name": manifest.name,
+        "file": loaded.files.get(&manifest.name).map(|file| file.to_string_lossy()),
+        "for": manifest.primary().map(|source| &source.kind),
+        "policies": Vec::from_iter(policies),
+    })
+}

@@ -1,0 +1,55 @@
+//! The command line. Each command has a file with its `Args` and its `run`.
+//!
+//! Results go to standard output through `output::print`, and all else to standard error.
+
+mod check;
+mod logging;
+mod output;
+
+use std::process::ExitCode;
+use std::sync::LazyLock;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+static VERSION: LazyLock<String> =
+    LazyLock::new(|| format!("{} (interface {})", env!("CARGO_PKG_VERSION"), crate::wasm::INTERFACE));
+
+/// Runs Kubernetes controllers whose decisions are sandboxed WebAssembly policies
+#[derive(Parser)]
+#[command(name = "trimtab", version = VERSION.as_str())]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    logging: logging::Options,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Load and verify manifests and modules, with no cluster
+    Check(check::Args),
+    /// Print a completion script for a shell
+    #[command(alias = "completion")]
+    Completions { shell: clap_complete::Shell },
+}
+
+/// Exits with 0 on success, 1 on failure, and 2 on a wrong command line.
+pub fn main() -> ExitCode {
+    let Cli { command, logging } = Cli::parse();
+    logging.install();
+    let result = match command {
+        Command::Check(args) => check::run(args),
+        Command::Completions { shell } => completions(shell),
+    };
+    result.unwrap_or_else(|error| {
+        logging.report(&error);
+        ExitCode::FAILURE
+    })
+}
+
+fn completions(shell: clap_complete::Shell) -> anyhow::Result<ExitCode> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "trimtab", &mut script);
+    output::print(String::from_utf8_lossy(&script).trim_end())?;
+    Ok(ExitCode::SUCCESS)
+}

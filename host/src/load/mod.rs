@@ -1,0 +1,95 @@
+//! From directories of manifests to programs that are ready to run.
+
+mod pass;
+mod problem;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+
+pub use problem::Problem;
+
+use crate::manifest::{LoadedPolicy, Needs, Program};
+use crate::wasm::{Code, Configured, Limits, Module, Runtime};
+use pass::Pass;
+
+#[derive(Clone, Debug, Default, clap::Args)]
+#[group(id = "load")]
+pub struct Options {
+    /// Where compiled code is kept between runs [default: $XDG_CACHE_HOME/trimtab or ~/.cache/trimtab]
+    #[arg(long, env = "TRIMTAB_CACHE_DIR", value_name = "DIR")]
+    pub cache_dir: Option<PathBuf>,
+    /// Compile every module afresh, and keep nothing on disk
+    #[arg(long)]
+    pub no_cache: bool,
+}
+
+impl Options {
+    fn directory(self) -> Option<PathBuf> {
+        let variable = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+        let usual =
+            || Some(variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")))?.join("trimtab"));
+        self.cache_dir.or_else(usual).filter(|_| !self.no_cache)
+    }
+}
+
+/// A broken controller or file is among the problems, and does not keep the others from loading.
+#[derive(Default)]
+pub struct Loaded {
+    /// In the order of their files.
+    pub programs: Vec<Arc<Program>>,
+    pub problems: Vec<Problem>,
+    pub warnings: Vec<Problem>,
+    /// The file of each controller whose name could be read, whether or not it loaded.
+    pub files: BTreeMap<String, PathBuf>,
+    /// Every manifest and module that was read, or tried.
+    pub inputs: Vec<PathBuf>,
+}
+
+/// Its methods block while they compile. Policies with the same module share its code, also across loads.
+pub struct Loader {
+    runtime: Runtime,
+}
+
+impl Loader {
+    pub fn new(options: Options) -> anyhow::Result<Self> {
+        Ok(Self { runtime: Runtime::new(options.directory())? })
+    }
+
+    /// Loads the manifests directly in each directory. A file may stand in for a directory.
+    pub fn load_dirs(&self, dirs: &[PathBuf]) -> Loaded {
+        let mut pass = Pass::new(&self.runtime);
+        dirs.iter().for_each(|path| pass.read(path));
+        pass.finish()
+    }
+
+    pub fn load_file(&self, path: &Path) -> Loaded {
+        self.load_dirs(&[path.to_owned()])
+    }
+
+    /// A policy with no manifest, as a recording holds it. `context` is the document for `configure`.
+    pub fn policy(
+        &self,
+        name: &str,
+        module: Bytes,
+        context: &str,
+        memory_bytes: usize,
+        time: Duration,
+    ) -> Result<LoadedPolicy, String> {
+        let code = self.runtime.code(Module::new(module)).map_err(|cause| format!("the module of `{name}` {cause}"))?;
+        let configured = configure(code, name, context.to_owned(), Limits { memory_bytes, time, reuse: false });
+        configured.map(|(policy, _)| policy).map_err(|cause| format!("policy `{name}` {cause}"))
+    }
+}
+
+/// An error continues a sentence that starts with the policy's name.
+fn configure(code: Arc<Code>, name: &str, context: String, limits: Limits) -> Result<(LoadedPolicy, Needs), String> {
+    let (module, digest) = (code.module().bytes().clone(), code.module().digest().to_owned());
+    let (configured, answer) = Configured::new(code, name, &context, limits)?;
+    let needs = Needs::parse(&answer).map_err(|cause| format!("states its needs wrongly: {cause}"))?;
+    let fields = needs.fields.clone();
+    Ok((LoadedPolicy { name: name.into(), code: Arc::new(configured), module, digest, context, fields }, needs))
+}

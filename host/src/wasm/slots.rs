@@ -1,0 +1,60 @@
+//! Counts what is taken from Wasmtime's pool, so that a call waits where Wasmtime would fail it.
+
+use std::sync::Arc;
+
+use parking_lot::{Condvar, Mutex};
+
+/// A slot is one memory and a few tables. It costs 4 GiB of address space, and no memory until it is used.
+pub const TOTAL: u32 = 128;
+pub const TABLES_EACH: u32 = 4;
+/// The most that one instance may take.
+pub const PER_INSTANCE: u32 = 16;
+
+#[derive(Default)]
+pub struct Slots {
+    counts: Mutex<Counts>,
+    freed: Condvar,
+}
+
+#[derive(Default)]
+struct Counts {
+    taken: u32,
+    /// Of those, held by instances that outlive their call.
+    kept: u32,
+}
+
+pub struct Permit {
+    slots: Arc<Slots>,
+    count: u32,
+    kept: bool,
+}
+
+impl Slots {
+    pub fn take(self: &Arc<Self>, count: u32) -> Permit {
+        let mut counts = self.counts.lock();
+        self.freed.wait_while(&mut counts, |counts| counts.taken + count > TOTAL);
+        counts.taken += count;
+        Permit { slots: self.clone(), count, kept: false }
+    }
+}
+
+impl Permit {
+    /// Whether its instance may outlive the call. Half the pool always stays for calls, so none waits for ever.
+    pub fn keep(&mut self) -> bool {
+        if !self.kept {
+            let mut counts = self.slots.counts.lock();
+            self.kept = counts.kept + self.count <= TOTAL / 2;
+            counts.kept += if self.kept { self.count } else { 0 };
+        }
+        self.kept
+    }
+}
+
+impl Drop for Permit {
+    fn drop(&mut self) {
+        let mut counts = self.slots.counts.lock();
+        counts.taken -= self.count;
+        counts.kept -= if self.kept { self.count } else { 0 };
+        self.slots.freed.notify_all();
+    }
+}

@@ -1,0 +1,180 @@
+//! What the host keeps beside one instance: its limits, and the way to the current call's `Host`.
+
+use std::ptr::NonNull;
+use std::time::Duration;
+
+use rustix::time::{ClockId, clock_gettime};
+use wasmtime::{Engine, ResourceLimiter, Store, Trap, UpdateDeadline};
+
+use super::{Limits, compile, wasi};
+use crate::model::{Failure, FailureKind, Host, Level, limits};
+
+/// A store's data must be `'static`, but a call only borrows its host.
+struct Lent(NonNull<dyn Host>);
+
+// SAFETY: it stands for a `&mut dyn Host`, and `Host` is `Send`.
+#[expect(unsafe_code)]
+unsafe impl Send for Lent {}
+
+pub struct State {
+    host: Option<Lent>,
+    limits: Limits,
+    /// Until `configure` has returned.
+    pub starting: bool,
+    /// Start-up repeats with every call, so its log lines are passed on only once, on load.
+    pub logs_start_up: bool,
+    memory_bytes: usize,
+    /// The thread's processor time at this call's first tick. Most calls end sooner and never read that clock.
+    first_tick: Option<Duration>,
+    slept: Duration,
+    last_error: String,
+    pub wasi: wasi::Wasi,
+}
+
+impl State {
+    pub fn store(engine: &Engine, limits: Limits) -> Store<Self> {
+        let state = Self {
+            host: None,
+            limits,
+            starting: true,
+            logs_start_up: false,
+            memory_bytes: 0,
+            first_tick: None,
+            slept: Duration::ZERO,
+            last_error: String::new(),
+            wasi: wasi::Wasi::default(),
+        };
+        let mut store = Store::new(engine, state);
+        store.limiter(|state| state);
+        store.set_hostcall_fuel(limits::RESULT_BYTES);
+        store.set_max_component_handles(10_000);
+        store.epoch_deadline_callback(|mut store| {
+            store.data_mut().check_time()?;
+            Ok(UpdateDeadline::Continue(1))
+        });
+        store
+    }
+
+    /// Runs one call, during which the instance can reach `host`.
+    #[expect(unsafe_code)]
+    pub fn call<T>(
+        store: &mut Store<Self>,
+        host: &mut dyn Host,
+        call: impl FnOnce(&mut Store<Self>) -> wasmtime::Result<T>,
+    ) -> Result<T, Failure> {
+        struct Loan<'a>(&'a mut Store<State>);
+        impl Drop for Loan<'_> {
+            fn drop(&mut self) {
+                self.0.data_mut().host = None;
+            }
+        }
+        // SAFETY: only the lifetime changes, and `Loan` takes the pointer back before the borrow ends.
+        let host = unsafe { std::mem::transmute::<NonNull<dyn Host + '_>, NonNull<dyn Host>>(NonNull::from(host)) };
+        let loan = Loan(store);
+        let state = loan.0.data_mut();
+        (state.host, state.first_tick, state.slept) = (Some(Lent(host)), None, Duration::ZERO);
+        state.last_error.clear();
+        loan.0.set_epoch_deadline(1);
+        let result = call(loan.0);
+        let state = loan.0.data_mut();
+        let flushed = state.flush_output();
+        let value = result.map_err(|error| state.failure(&error))?;
+        flushed.map(|()| value)
+    }
+
+    /// For the clock and randomness, which a language's runtime may want as it starts.
+    #[expect(unsafe_code)]
+    pub fn host(&mut self) -> Result<&mut dyn Host, Failure> {
+        let lent = self.host.as_mut().ok_or_else(|| Failure::new(FailureKind::Trap, "no call is running"))?;
+        // SAFETY: the pointer is there only within `call`, which holds the exclusive borrow that it came from.
+        Ok(unsafe { lent.0.as_mut() })
+    }
+
+    /// For questions about the cluster.
+    pub fn reader(&mut self) -> Result<&mut dyn Host, Failure> {
+        if self.starting { Err(read_at_start()) } else { self.host() }
+    }
+
+    pub fn log(&mut self, level: Level, message: &str) -> Result<(), Failure> {
+        if level == Level::Error {
+            clip(message).clone_into(&mut self.last_error);
+        }
+        if self.starting && !self.logs_start_up { Ok(()) } else { self.host()?.log(level, message) }
+    }
+
+    /// A sleep ends at once, but counts as if it had been spent.
+    pub fn sleep(&mut self, time: Duration) -> Result<(), Failure> {
+        self.slept = self.slept.saturating_add(time);
+        self.check_time()
+    }
+
+    /// Counts processor time, so that a busy machine or a suspended process is not the policy's fault.
+    fn check_time(&mut self) -> Result<(), Failure> {
+        let now = Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default();
+        let used = now.saturating_sub(*self.first_tick.get_or_insert(now));
+        if used.saturating_add(self.slept) <= self.limits.time {
+            return Ok(());
+        }
+        let message = format!("ran for longer than its limit of {:?} (`limits.time`)", self.limits.time);
+        Err(Failure::new(FailureKind::Timeout, message))
+    }
+
+    fn grow(&mut self, bytes: usize) -> wasmtime::Result<bool> {
+        self.memory_bytes = self.memory_bytes.saturating_add(bytes);
+        if self.memory_bytes <= self.limits.memory_bytes {
+            return Ok(true);
+        }
+        let limit = self.limits.memory_bytes as f64 / f64::from(1 << 20);
+        let message = format!("wanted more memory than its limit of {limit} MiB (`limits.memory`)");
+        Err(Failure::new(FailureKind::Memory, message).into())
+    }
+
+    fn failure(&self, error: &wasmtime::Error) -> Failure {
+        if let Some(failure) = error.downcast_ref::<Failure>() {
+            return failure.clone();
+        }
+        // Wasmtime's types for a fault's address and for too much data are private. Tests pin their wording.
+        let text = format!("{error:#}");
+        let trap = error.downcast_ref::<Trap>();
+        if trap == Some(&Trap::StackOverflow) || is_below_the_stack(&text) {
+            let message =
+                format!("recursed too deeply for its own stack, or the host's {} KiB", compile::STACK_BYTES >> 10);
+            return Failure::new(FailureKind::StackOverflow, message);
+        }
+        if text.contains("fuel allocated for hostcalls") {
+            let message = format!("handed the host more than the limit of {} MiB", limits::RESULT_BYTES >> 20);
+            return Failure::new(FailureKind::Oversized, message);
+        }
+        let cause = trap.map_or(text, Trap::to_string);
+        let words = if self.last_error.is_empty() { self.wasi.last_words() } else { self.last_error.clone() };
+        let message = if words.is_empty() { cause } else { format!("{words} ({cause})") };
+        Failure::new(FailureKind::Trap, message)
+    }
+}
+
+pub fn read_at_start() -> Failure {
+    Failure::new(FailureKind::Invalid, "asked about the cluster while starting; `configure` may use only its argument")
+}
+
+/// Rust and C put their own stack at the bottom of memory, so that overflowing it wraps round to the top.
+fn is_below_the_stack(error: &str) -> bool {
+    let digits = error.split_once("at wasm address 0x").and_then(|(_, rest)| rest.split(' ').next());
+    let address = digits.and_then(|digits| u64::from_str_radix(digits, 16).ok());
+    address.is_some_and(|address| address.abs_diff(1 << 32) <= 1 << 20)
+}
+
+/// As much of a policy's text as goes into a message.
+pub fn clip(text: &str) -> &str {
+    &text[..text.floor_char_boundary(limits::LOG_LINE_BYTES)]
+}
+
+/// One limit covers all memories and tables of an instance.
+impl ResourceLimiter for State {
+    fn memory_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
+        self.grow(desired - current)
+    }
+
+    fn table_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
+        self.grow((desired - current).saturating_mul(size_of::<usize>()))
+    }
+}

@@ -1,0 +1,144 @@
+//! Turns what a policy returned into the model's types, within limits.
+
+use serde::de::DeserializeOwned;
+
+use super::wit::trimtab::policy::http;
+use super::{Answer, key, kind, oversized, predicate, reconciler as wit, types};
+use crate::model::{
+    Action, Body, Endpoint, Failure, FailureKind, Key, Outcome, PatchFormat, Peer, Plan, Propagation, Request, Target,
+    Tls, Verdict, limits,
+};
+use crate::wasm::state::clip;
+
+/// What a plan's JSON may take once parsed. Tiny nested objects take a hundred times their text.
+const PARSED_BYTES: usize = 512 << 20;
+
+fn clipped(mut text: String) -> String {
+    if text.len() > limits::LOG_LINE_BYTES {
+        text = clip(&text).to_owned();
+    }
+    text
+}
+
+fn answered<T>((answer,): Answer<T>) -> Result<T, Failure> {
+    answer.map_err(|cause| Failure::new(FailureKind::Error, clipped(cause)))
+}
+
+pub fn verdict(answer: Answer<predicate::Verdict>) -> Result<Verdict, Failure> {
+    Ok(match answered(answer)? {
+        predicate::Verdict::Keep(reason) => Verdict::Keep(clipped(reason)),
+        predicate::Verdict::Drop(reason) => Verdict::Drop(clipped(reason)),
+    })
+}
+
+pub fn keys(answer: Answer<Vec<types::Key>>) -> Result<Vec<Key>, Failure> {
+    let keys = answered(answer)?;
+    if keys.len() > limits::KEYS_PER_EVENT {
+        return Err(oversized("a mapper's answer", limits::KEYS_PER_EVENT, "keys"));
+    }
+    keys.iter().map(key).collect()
+}
+
+pub fn plan((plan,): (wit::Plan,)) -> Result<Plan, Failure> {
+    if plan.actions.len() > limits::ACTIONS_PER_PLAN {
+        return Err(oversized("the plan", limits::ACTIONS_PER_PLAN, "actions"));
+    }
+    let mut parsed_bytes = 0;
+    let actions = plan.actions.into_iter().enumerate().map(|(index, raw)| {
+        let numbered = |cause: Failure| Failure::new(cause.kind, format!("action {}: {}", index + 1, cause.message));
+        action(raw, &mut parsed_bytes).map_err(numbered)
+    });
+    let outcome = match plan.outcome {
+        wit::Outcome::Done => Outcome::Done,
+        wit::Outcome::RequeueAfterMs(delay) => Outcome::RequeueAfterMs(delay),
+        wit::Outcome::Retry(cause) => Outcome::Retry(clipped(cause)),
+        wit::Outcome::GiveUp(cause) => Outcome::GiveUp(clipped(cause)),
+    };
+    Ok(Plan { actions: actions.collect::<Result<_, _>>()?, keep_going: plan.keep_going, outcome })
+}
+
+fn json<T: DeserializeOwned>(text: &str, parsed_bytes: &mut usize) -> Result<T, Failure> {
+    if text.len() > limits::BODY_BYTES {
+        return Err(oversized("its JSON", limits::BODY_BYTES, "bytes"));
+    }
+    let count = |byte| memchr::memchr_iter(byte, text.as_bytes()).count();
+    *parsed_bytes += 640 * count(b'{') + 128 * count(b'[') + 64 * count(b',');
+    if *parsed_bytes > PARSED_BYTES {
+        return Err(oversized("the plan's JSON", PARSED_BYTES >> 20, "MiB once parsed"));
+    }
+    serde_json::from_str(text).map_err(|cause| {
+        let message = match cause.to_string() {
+            syntax if !cause.is_data() => format!("not valid JSON: {syntax}"),
+            name if name.starts_with("unknown ") || name.starts_with("missing ") => {
+                format!("not an action that this trimtab knows: {}", clip(&name))
+            }
+            // The other messages quote a value, which may be a Secret's.
+            _ => format!("not an action that this trimtab knows: a wrong value ends at column {}", cause.column()),
+        };
+        Failure::new(FailureKind::Invalid, message)
+    })
+}
+
+fn target(target: &wit::Target) -> Result<Target, Failure> {
+    Ok(Target { kind: kind(&target.kind)?, key: key(&target.key)? })
+}
+
+fn action(action: wit::Action, parsed_bytes: &mut usize) -> Result<Action, Failure> {
+    Ok(match action {
+        wit::Action::RequireUnchanged(of) => Action::RequireUnchanged { target: target(&of)? },
+        wit::Action::Apply(wit::Apply { object, subresource, force, manager }) => {
+            Action::Apply { object: json(&object, parsed_bytes)?, subresource, force, manager }
+        }
+        wit::Action::Create(object) => Action::Create { object: json(&object, parsed_bytes)? },
+        wit::Action::Patch(patch) => Action::Patch {
+            target: target(&patch.target)?,
+            subresource: patch.subresource,
+            format: match patch.format {
+                wit::PatchFormat::Merge => PatchFormat::Merge,
+                wit::PatchFormat::Json => PatchFormat::Json,
+                wit::PatchFormat::Strategic => PatchFormat::Strategic,
+            },
+            body: json(&patch.body, parsed_bytes)?,
+            if_unchanged: patch.if_unchanged,
+        },
+        wit::Action::Delete(delete) => Action::Delete {
+            target: target(&delete.target)?,
+            propagation: match delete.propagation {
+                wit::Propagation::Background => Propagation::Background,
+                wit::Propagation::Foreground => Propagation::Foreground,
+                wit::Propagation::Orphan => Propagation::Orphan,
+            },
+            grace_seconds: delete.grace_seconds,
+            if_unchanged: delete.if_unchanged,
+        },
+        wit::Action::Evict(pod) => Action::Evict { target: target(&pod)? },
+        wit::Action::SetCondition(wit::Condition { target: of, name, status, reason, message }) => {
+            Action::SetCondition { target: target(&of)?, name, status, reason, message }
+        }
+        wit::Action::AddFinalizer(finalizer) => {
+            Action::AddFinalizer { target: target(&finalizer.target)?, name: finalizer.name }
+        }
+        wit::Action::RemoveFinalizer(finalizer) => {
+            Action::RemoveFinalizer { target: target(&finalizer.target)?, name: finalizer.name }
+        }
+        wit::Action::Notify(wit::Notice { target: of, warning, reason, message }) => {
+            Action::Notify { target: target(&of)?, warning, reason, message }
+        }
+        wit::Action::Call(call) => Action::Call { id: call.id, request: Box::new(request(call.request)?) },
+        wit::Action::Forget(id) => Action::Forget { id },
+        wit::Action::Extension(text) => json(&text, parsed_bytes)?,
+    })
+}
+
+fn request(
+    http::Request { peer, tls, method, path, headers, body, timeout_ms }: http::Request,
+) -> Result<Request, Failure> {
+    let endpoint = |at: http::Endpoint| key(&at.key).map(|key| Endpoint { key, port: at.port });
+    let peer = match peer {
+        http::Peer::Pod(pod) => Peer::Pod(endpoint(pod)?),
+        http::Peer::Service(service) => Peer::Service(endpoint(service)?),
+        http::Peer::Origin(origin) => Peer::Origin(origin),
+    };
+    let tls = tls.map(|http::Tls { ca, identity, server_name }| Tls { ca, identity, server_name });
+    Ok(Request { peer, tls, method, path, headers, body: Body(body.into()), timeout_ms })
+}

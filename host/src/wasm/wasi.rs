@@ -1,0 +1,225 @@
+//! The WASI 0.2 that language runtimes expect, with nothing behind it.
+//!
+//! There is no file, socket or environment. The clock and randomness are the call's `Host`'s, so that a decision
+//! can be replayed, and output goes to its log. No function here makes a system call or blocks.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use wasmtime::component::types::{ComponentInstance, ComponentItem};
+use wasmtime::component::{ComponentType, Linker, LinkerInstance, Lower, Resource, ResourceType, Type, Val};
+use wasmtime::{Result, StoreContextMut};
+
+use super::state::State;
+use crate::model::{Failure, FailureKind, Level, limits};
+
+type Cx<'a> = StoreContextMut<'a, State>;
+
+/// Every resource. A stream's number is its index in `Wasi::lines`; a pollable's is the millisecond when it is due.
+type Handle = Resource<()>;
+
+const STDOUT: u32 = 0;
+const STDERR: u32 = 1;
+const NANOSECONDS_PER_MS: u64 = 1_000_000;
+
+#[derive(Default)]
+pub struct Wasi {
+    /// The monotonic clock, in milliseconds. Only sleeping moves it.
+    elapsed: u32,
+    /// Output since the last line break.
+    lines: [Vec<u8>; 2],
+    /// The end of standard error, where a runtime says why it gives up.
+    last_lines: VecDeque<String>,
+}
+
+impl Wasi {
+    pub fn last_words(&self) -> String {
+        Vec::from_iter(self.last_lines.iter().map(|line| line.trim())).join("; ")
+    }
+}
+
+#[derive(ComponentType, Lower)]
+#[component(record)]
+struct Datetime {
+    seconds: u64,
+    nanoseconds: u32,
+}
+
+#[derive(ComponentType, Lower)]
+#[component(variant)]
+enum StreamError {
+    #[component(name = "last-operation-failed")]
+    #[expect(dead_code, reason = "the type must match WASI's, though no stream here fails")]
+    Failed(Handle),
+    #[component(name = "closed")]
+    Closed,
+}
+
+fn done<T>(value: T) -> Result<(Result<T, StreamError>,)> {
+    Ok((Ok(value),))
+}
+
+fn closed<T>() -> Result<(Result<T, StreamError>,)> {
+    Ok((Err(StreamError::Closed),))
+}
+
+impl State {
+    fn write(&mut self, stream: u32, bytes: &[u8]) -> Result<(), Failure> {
+        let stream = stream.min(STDERR);
+        for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
+            let line = &mut self.wasi.lines[stream as usize];
+            line.extend(piece.iter().take(limits::LOG_LINE_BYTES - line.len()));
+            if piece.ends_with(b"\n") {
+                self.end_line(stream)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn end_line(&mut self, stream: u32) -> Result<(), Failure> {
+        let bytes = std::mem::take(&mut self.wasi.lines[stream as usize]);
+        if bytes.trim_ascii().is_empty() {
+            return Ok(());
+        }
+        let line = String::from_utf8_lossy(bytes.trim_ascii_end());
+        if stream == STDOUT {
+            return self.log(Level::Info, &line);
+        }
+        if self.wasi.last_lines.len() == 3 {
+            self.wasi.last_lines.pop_front();
+        }
+        self.wasi.last_lines.push_back(line.to_string());
+        self.log(Level::Warn, &line)
+    }
+
+    pub fn flush_output(&mut self) -> Result<(), Failure> {
+        self.end_line(STDOUT)?;
+        self.end_line(STDERR)
+    }
+
+    fn sleep_until(&mut self, due: u32) -> Result<(), Failure> {
+        let time = due.saturating_sub(self.wasi.elapsed);
+        self.wasi.elapsed += time;
+        self.sleep(Duration::from_millis(time.into()))
+    }
+
+    fn random_u64(&mut self) -> Result<u64> {
+        Ok(self.random_bytes(8)?.into_iter().fold(0, |number, byte| number << 8 | u64::from(byte)))
+    }
+}
+
+fn timer(start: u32, nanoseconds: u64) -> Result<(Handle,)> {
+    let milliseconds = u32::try_from(nanoseconds.div_ceil(NANOSECONDS_PER_MS)).unwrap_or(u32::MAX);
+    Ok((Handle::new_own(start.saturating_add(milliseconds)),))
+}
+
+pub fn provides(import: &str) -> bool {
+    let package = import.strip_prefix("wasi:").and_then(|name| name.split_once('/')).map(|(package, _)| package);
+    import.contains("@0.2.") && matches!(package, Some("cli" | "clocks" | "filesystem" | "io" | "random" | "sockets"))
+}
+
+/// Defines one imported interface under the very name and version that the module uses.
+pub fn add_to_linker(linker: &mut Linker<State>, import: &str, instance: &ComponentInstance) -> Result<()> {
+    let engine = linker.engine().clone();
+    let interface = import.trim_start_matches("wasi:").split('@').next().unwrap_or_default();
+    let mut linker = linker.instance(import)?;
+    for (name, item) in instance.exports(&engine) {
+        match item.ty {
+            ComponentItem::Resource(_) => linker.resource(name, ResourceType::host::<()>(), |_, _| Ok(()))?,
+            ComponentItem::ComponentFunc(_) => define(&mut linker, interface, name)?,
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+fn define(linker: &mut LinkerInstance<'_, State>, interface: &str, name: &str) -> Result<()> {
+    match (interface, name.trim_start_matches("[method]")) {
+        ("cli/environment", "get-environment") => linker.func_wrap(name, |_, ()| Ok((Vec::<(String, String)>::new(),))),
+        ("cli/environment", "get-arguments") => linker.func_wrap(name, |_, ()| Ok((Vec::<String>::new(),))),
+        ("cli/environment", "initial-cwd") => linker.func_wrap(name, |_, ()| Ok((None::<String>,))),
+        ("cli/exit", _) => linker.func_new(name, |_, _, _, _| wasmtime::bail!("the policy called exit")),
+        ("cli/stdin" | "cli/stdout", _) | ("sockets/instance-network", _) => {
+            linker.func_wrap(name, |_, ()| Ok((Handle::new_own(STDOUT),)))
+        }
+        ("cli/stderr", _) => linker.func_wrap(name, |_, ()| Ok((Handle::new_own(STDERR),))),
+        ("cli/terminal-stdin" | "cli/terminal-stdout" | "cli/terminal-stderr", _) => {
+            linker.func_wrap(name, |_, ()| Ok((None::<Handle>,)))
+        }
+        ("filesystem/preopens", _) => linker.func_wrap(name, |_, ()| Ok((Vec::<(Handle, String)>::new(),))),
+
+        ("clocks/wall-clock", "now") => linker.func_wrap(name, |mut cx: Cx<'_>, ()| {
+            let now = Duration::from_millis(cx.data_mut().host()?.now_ms());
+            Ok((Datetime { seconds: now.as_secs(), nanoseconds: now.subsec_nanos() },))
+        }),
+        ("clocks/wall-clock", "resolution") => {
+            linker.func_wrap(name, |_, ()| Ok((Datetime { seconds: 0, nanoseconds: NANOSECONDS_PER_MS as u32 },)))
+        }
+        ("clocks/monotonic-clock", "now") => {
+            linker.func_wrap(name, |cx: Cx<'_>, ()| Ok((u64::from(cx.data().wasi.elapsed) * NANOSECONDS_PER_MS,)))
+        }
+        ("clocks/monotonic-clock", "resolution") => linker.func_wrap(name, |_, ()| Ok((NANOSECONDS_PER_MS,))),
+        ("clocks/monotonic-clock", "subscribe-instant") => linker.func_wrap(name, |_, (when,)| timer(0, when)),
+        ("clocks/monotonic-clock", "subscribe-duration") => {
+            linker.func_wrap(name, |cx: Cx<'_>, (time,)| timer(cx.data().wasi.elapsed, time))
+        }
+
+        ("random/random" | "random/insecure", "get-random-bytes" | "get-insecure-random-bytes") => {
+            linker.func_wrap(name, |mut cx: Cx<'_>, (length,)| Ok((cx.data_mut().random_bytes(length)?,)))
+        }
+        ("random/random" | "random/insecure", "get-random-u64" | "get-insecure-random-u64") => {
+            linker.func_wrap(name, |mut cx: Cx<'_>, ()| Ok((cx.data_mut().random_u64()?,)))
+        }
+        // It seeds hash maps. If their order varied, so would the plans that are built from them.
+        ("random/insecure-seed", _) => linker.func_wrap(name, |_, ()| Ok(((0u64, 0u64),))),
+
+        ("io/poll", "pollable.ready") => {
+            linker.func_wrap(name, |cx: Cx<'_>, (due,): (Handle,)| Ok((due.rep() <= cx.data().wasi.elapsed,)))
+        }
+        ("io/poll", "pollable.block") => {
+            linker.func_wrap(name, |mut cx: Cx<'_>, (due,): (Handle,)| Ok(cx.data_mut().sleep_until(due.rep())?))
+        }
+        ("io/poll", "poll") => linker.func_wrap(name, |mut cx: Cx<'_>, (all,): (Vec<Handle>,)| {
+            cx.data_mut().sleep_until(all.iter().map(Handle::rep).min().unwrap_or(u32::MAX))?;
+            let ready = (0u32..).zip(&all).filter(|(_, due)| due.rep() <= cx.data().wasi.elapsed);
+            Ok((ready.map(|(index, _)| index).collect::<Vec<_>>(),))
+        }),
+
+        ("io/streams", "input-stream.subscribe" | "output-stream.subscribe") => {
+            linker.func_wrap(name, |_, _: (Handle,)| timer(0, 0))
+        }
+        ("io/streams", "input-stream.read" | "input-stream.blocking-read") => {
+            linker.func_wrap(name, |_, _: (Handle, u64)| closed::<Vec<u8>>())
+        }
+        ("io/streams", "input-stream.skip" | "input-stream.blocking-skip") => {
+            linker.func_wrap(name, |_, _: (Handle, u64)| closed::<u64>())
+        }
+        ("io/streams", "output-stream.check-write") => linker.func_wrap(name, |_, _: (Handle,)| done(1u64 << 16)),
+        ("io/streams", "output-stream.flush" | "output-stream.blocking-flush") => {
+            linker.func_wrap(name, |_, _: (Handle,)| done(()))
+        }
+        ("io/streams", "output-stream.write" | "output-stream.blocking-write-and-flush") => {
+            linker.func_wrap(name, |mut cx: Cx<'_>, (stream, bytes): (Handle, Vec<u8>)| {
+                cx.data_mut().write(stream.rep(), &bytes)?;
+                done(())
+            })
+        }
+        _ => deny(linker, interface, name),
+    }
+}
+
+/// Answers `access-denied` where the function can, and otherwise ends the call.
+fn deny(linker: &mut LinkerInstance<'_, State>, interface: &str, name: &str) -> Result<()> {
+    const DENIED: &str = "access-denied";
+    let failure =
+        Failure::new(FailureKind::Ungranted, format!("called `{name}` of wasi:{interface}, which no policy may"));
+    linker.func_new(name, move |_, signature, _, results| match signature.results().next() {
+        Some(Type::Result(result))
+            if matches!(result.err(), Some(Type::Enum(codes)) if codes.names().any(|code| code == DENIED)) =>
+        {
+            results[0] = Val::Result(Err(Some(Box::new(Val::Enum(DENIED.to_owned())))));
+            Ok(())
+        }
+        _ => Err(failure.clone().into()),
+    })
+}
