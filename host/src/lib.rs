@@ -3,6 +3,7 @@
 //! Only `cli::main` is a stable interface. `docs/architecture.md` describes the rest.
 
 pub mod cache;
+pub mod calls;
 pub mod cli;
 pub mod controller;
 pub mod decide;

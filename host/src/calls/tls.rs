@@ -1,0 +1,79 @@
+//! TLS for one call. No error quotes the PEM text that it was given.
+
+use std::sync::Arc;
+
+use rustls::client::Resumption;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
+use rustls::{ClientConfig, RootCertStore};
+use tokio::net::TcpStream;
+use tokio::sync::OnceCell;
+use tokio_rustls::TlsConnector;
+use tokio_rustls::client::TlsStream;
+
+use crate::model::Tls;
+
+pub(super) struct Client {
+    connector: TlsConnector,
+    name: ServerName<'static>,
+}
+
+impl Client {
+    pub async fn new(settings: Option<&Tls>, host: &str) -> Result<Self, String> {
+        let defaults = Tls::default();
+        let Tls { ca, identity, server_name } = settings.unwrap_or(&defaults);
+        let name = ServerName::try_from(server_name.as_deref().unwrap_or(host).to_owned())
+            .map_err(|_| "the TLS server name is neither a DNS name nor an IP address")?;
+        let roots = match ca {
+            Some(pem) => private_roots(pem)?,
+            None => system_roots().await?,
+        };
+        let builder = ClientConfig::builder().with_root_certificates(roots);
+        let mut config = match identity {
+            Some(pem) => {
+                let chain = certificates(pem).ok_or("the TLS identity holds no PEM certificate")?;
+                let key = PrivateKeyDer::from_pem_slice(without_bom(pem))
+                    .map_err(|_| "the TLS identity holds no unencrypted PEM private key")?;
+                builder
+                    .with_client_auth_cert(chain, key)
+                    .map_err(|error| format!("the TLS identity cannot be used: {error}"))?
+            }
+            None => builder.with_no_client_auth(),
+        };
+        // The configuration serves one connection, so a session cache would only take up memory.
+        config.resumption = Resumption::disabled();
+        Ok(Self { connector: Arc::new(config).into(), name })
+    }
+
+    pub async fn handshake(self, stream: TcpStream) -> Result<TlsStream<TcpStream>, String> {
+        self.connector.connect(self.name, stream).await.map_err(|error| format!("TLS handshake failed: {error}"))
+    }
+}
+
+fn without_bom(pem: &str) -> &[u8] {
+    pem.trim_start_matches('\u{feff}').as_bytes()
+}
+
+fn certificates(pem: &str) -> Option<Vec<CertificateDer<'static>>> {
+    let found: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(without_bom(pem)).collect();
+    found.ok().filter(|found| !found.is_empty())
+}
+
+fn trusting(certificates: Vec<CertificateDer<'_>>) -> Option<Arc<RootCertStore>> {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(certificates);
+    (!roots.is_empty()).then(|| Arc::new(roots))
+}
+
+fn private_roots(pem: &str) -> Result<Arc<RootCertStore>, &'static str> {
+    certificates(pem).and_then(trusting).ok_or("the TLS CA holds no valid PEM certificate")
+}
+
+async fn system_roots() -> Result<Arc<RootCertStore>, &'static str> {
+    static ROOTS: OnceCell<Arc<RootCertStore>> = OnceCell::const_new();
+    let load = || async {
+        let loaded = tokio::task::spawn_blocking(|| trusting(rustls_native_certs::load_native_certs().certs)).await;
+        loaded.ok().flatten().ok_or("the system has no root certificates: give the call a CA, or set SSL_CERT_FILE")
+    };
+    ROOTS.get_or_try_init(load).await.cloned()
+}
