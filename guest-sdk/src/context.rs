@@ -1,0 +1,152 @@
+//! A policy's view of the world.
+
+use std::fmt;
+
+#[cfg(not(target_arch = "wasm32"))]
+use crate::fake::Backend;
+#[cfg(target_arch = "wasm32")]
+use crate::wasm::Backend;
+use crate::{Error, Key, Kind, Object, Progress, Query, Result, Setup, Target, Timestamp};
+
+/// All that a policy can ask: objects, the time, randomness, and what became of its last plan.
+///
+/// Reading a kind or a namespace that the manifest does not list ends the call, so a missing grant never looks like
+/// a missing object. In tests, `Context::fake` stands in for the host.
+///
+/// ```
+/// # use trimtab_sdk::prelude::*;
+/// let pod = Object::new(POD, "shop/web-0").with_label("app", "web");
+/// let cx = Context::fake([&pod]);
+///
+/// assert!(cx.get(POD, "shop/web-1")?.is_none());
+/// assert_eq!(cx.require(POD, "shop/web-1").unwrap_err().to_string(), "Pod shop/web-1 does not exist");
+/// assert_eq!(cx.find(POD, Query::all().labels("app=web"))?.len(), 1);
+/// assert_eq!(cx.random_text(24).len(), 24);
+/// # Ok::<(), Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Context {
+    pub(crate) setup: Setup,
+    pub(crate) backend: Backend,
+}
+
+impl Context {
+    /// How the manifest wires this policy.
+    pub fn setup(&self) -> &Setup {
+        &self.setup
+    }
+
+    /// One object. The namespace is ignored where the kind is cluster-scoped.
+    pub fn get(&self, kind: Kind, key: impl Into<Key>) -> Result<Option<Object>> {
+        Ok(self.backend.get(kind, key.into()))
+    }
+
+    /// One object, or an error that names it.
+    pub fn require(&self, kind: Kind, key: impl Into<Key>) -> Result<Object> {
+        let key = key.into();
+        self.get(kind, &key)?.ok_or_else(|| Error::new(format_args!("{} {key} does not exist", kind.name())))
+    }
+
+    /// The objects that match, by namespace and then name. The error describes a malformed query.
+    pub fn find(&self, kind: Kind, query: Query) -> Result<Vec<Object>> {
+        self.backend.find(kind, query)
+    }
+
+    /// The same throughout one call.
+    pub fn now(&self) -> Timestamp {
+        self.backend.now()
+    }
+
+    /// Bytes fit for keys and passwords. They differ on each call, so write them once, with `Plan::create`.
+    pub fn random(&self, length: u32) -> Vec<u8> {
+        self.backend.random(length)
+    }
+
+    /// Random ASCII letters and digits, each equally likely.
+    pub fn random_text(&self, length: u32) -> String {
+        let mut text = String::new();
+        while let missing @ 1.. = length - text.len() as u32 {
+            let ascii = self.random(missing * 2).into_iter().map(|byte| char::from(byte & 0x7f));
+            text.extend(ascii.filter(char::is_ascii_alphanumeric).take(missing as usize));
+        }
+        text
+    }
+
+    /// Writes a line to the host's log.
+    pub fn log(&self, level: Level, message: impl fmt::Display) {
+        self.backend.log(level, &message.to_string());
+    }
+
+    /// The writes of this key's previous plan that the API server refused. For reconcilers only.
+    pub fn refusals(&self) -> Vec<Refusal> {
+        self.backend.refusals()
+    }
+
+    /// Whether the object has left the `for` selector: let go of it, and destroy nothing. For reconcilers only.
+    pub fn released(&self) -> bool {
+        self.backend.released()
+    }
+
+    /// How far this key's call of that id has come. For reconcilers only.
+    pub fn progress(&self, id: &str) -> Progress {
+        self.backend.progress(id)
+    }
+
+    /// The ids of this key's calls that are pending or have a result, in order. For reconcilers only.
+    pub fn call_ids(&self) -> Vec<String> {
+        self.backend.call_ids()
+    }
+
+    /// Whether any call of this key is pending. For reconcilers only.
+    pub fn has_pending_calls(&self) -> bool {
+        self.call_ids().iter().any(|id| self.progress(id) == Progress::Pending)
+    }
+}
+
+/// How much a log line matters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Level {
+    /// Hidden by default.
+    Debug,
+    /// Ordinary progress.
+    Info,
+    /// Something to look at.
+    Warn,
+    /// Something failed.
+    Error,
+}
+
+/// A write that the API server refused.
+///
+/// ```
+/// # use trimtab_sdk::prelude::*;
+/// let web = Object::new(SERVICE, "shop/web");
+/// let cx = Context::fake([]).with_refusal(Refusal::new(&web, 403, "Forbidden", "exceeded quota"));
+/// assert_eq!(cx.refusals()[0].to_string(), "Service shop/web: exceeded quota");
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Refusal {
+    /// What was to be written.
+    pub target: Target,
+    /// The HTTP status.
+    pub code: u16,
+    /// Such as `Forbidden` or `Invalid`.
+    pub reason: String,
+    /// The server's own words.
+    pub message: String,
+}
+
+impl Refusal {
+    /// A refusal, for tests.
+    pub fn new(target: impl Into<Target>, code: u16, reason: impl Into<String>, message: impl Into<String>) -> Self {
+        Self { target: target.into(), code, reason: reason.into(), message: message.into() }
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.target, self.message)
+    }
+}

@@ -1,0 +1,182 @@
+//! The glue behind `export!`. Each role has a world of its own, so that a module exports only those that it names.
+
+#![allow(missing_docs, unsafe_code)]
+
+mod convert;
+
+use std::any::Any;
+use std::cell::RefCell;
+use std::marker::PhantomData;
+use std::rc::Rc;
+
+use self::Predicate::exports::trimtab::policy::predicate;
+pub use self::Reconciler as KeyReconciler;
+use self::Reconciler::exports::trimtab::policy::reconciler;
+use self::Reconciler::trimtab::policy::attempt;
+use self::base::trimtab::policy::{host, types};
+use crate::{Context, Error, Key, Kind, Level, Object, Plan, Policy, Progress, Query, Refusal, Result, Role, Setup};
+use crate::{Timestamp, json};
+
+pub mod base {
+    wit_bindgen::generate!({ path: "wit", world: "base", pub_export_macro: true });
+}
+
+// These modules are named after the traits, so that `export!` finds each by the name that it is given.
+macro_rules! role {
+    ($name:ident, $world:tt) => {
+        #[allow(non_snake_case)]
+        pub mod $name {
+            wit_bindgen::generate!({
+                path: "wit",
+                inline: $world,
+                pub_export_macro: true,
+                generate_all,
+                with: { "trimtab:policy/types@1.0.0": crate::wasm::base::trimtab::policy::types },
+            });
+        }
+    };
+}
+
+role!(Predicate, "package trimtab:sdk-predicate; world as-predicate { export trimtab:policy/predicate@1.0.0; }");
+role!(Mapper, "package trimtab:sdk-mapper; world as-mapper { export trimtab:policy/mapper@1.0.0; }");
+role!(
+    Reconciler,
+    "package trimtab:sdk-reconciler;
+     world as-reconciler { import trimtab:policy/attempt@1.0.0; export trimtab:policy/reconciler@1.0.0; }"
+);
+
+pub struct Exports<P>(PhantomData<P>);
+
+thread_local! {
+    /// A `(P, Context)`, once `configure` has run.
+    static CONFIGURED: RefCell<Option<Rc<dyn Any>>> = const { RefCell::new(None) };
+}
+
+fn with_policy<P: Policy, T>(call: impl FnOnce(&P, &Context) -> T) -> T {
+    let configured = CONFIGURED.with_borrow(Clone::clone).and_then(|any| any.downcast::<(P, Context)>().ok());
+    let (policy, cx) = &*configured.expect("the host calls configure first");
+    call(policy, cx)
+}
+
+fn log_panics() {
+    std::panic::set_hook(Box::new(|panic| {
+        let place = panic.location().map(ToString::to_string).unwrap_or_default();
+        host::log(host::Level::Error, &format!("panicked at {place}: {}", panic.payload_as_str().unwrap_or_default()));
+    }));
+}
+
+/// The wiring, and the text of the settings.
+fn read_context(context: &str) -> (Setup, &str) {
+    let kind = |entry| {
+        let text = |name| json::member(entry, name).and_then(json::string).unwrap_or_default();
+        Kind::named(&text("apiVersion"), &text("kind"))
+    };
+    let role = |name| match name {
+        r#""predicate""# => Some(Role::Predicate),
+        r#""mapper""# => Some(Role::Mapper),
+        r#""reconciler""# => Some(Role::Reconciler),
+        _ => None,
+    };
+    let (mut setup, mut config) = (Setup::default(), "{}");
+    for (name, value) in json::members(context) {
+        match &*name {
+            "config" => config = value,
+            "roles" => setup.roles = json::items(value).filter_map(role).collect(),
+            "for" => setup.primary = Some(kind(value)),
+            "shown" => setup.shown = json::items(value).map(kind).collect(),
+            "readable" => setup.readable = json::items(value).map(kind).collect(),
+            _ => {}
+        }
+    }
+    (setup, config)
+}
+
+impl<P: Policy> base::exports::trimtab::policy::setup::Guest for Exports<P> {
+    fn configure(context: String) -> Result<String, String> {
+        log_panics();
+        let (setup, config) = read_context(&context);
+        // A unit struct reads only from null.
+        let unit = (size_of::<P>() == 0 && config == "{}").then(|| json::decode("null", "", false).ok()).flatten();
+        let policy: P = unit.map_or_else(|| json::decode(config, "config", false), Ok).map_err(text)?;
+        policy.validate(&setup).map_err(text)?;
+        let needs = policy.needs(&setup).to_json(&setup);
+        CONFIGURED.set(Some(Rc::new((policy, Context { setup, backend: Backend }))));
+        Ok(needs)
+    }
+}
+
+fn text(error: Error) -> String {
+    error.to_string()
+}
+
+impl<P: crate::Predicate> predicate::Guest for Exports<P> {
+    fn filter(event: types::Event) -> Result<predicate::Verdict, String> {
+        let crate::Verdict { keep, reason } =
+            with_policy(|policy: &P, cx| policy.filter(cx, &event.into())).map_err(text)?;
+        Ok(if keep { predicate::Verdict::Keep(reason) } else { predicate::Verdict::Drop(reason) })
+    }
+}
+
+impl<P: crate::Mapper> Mapper::exports::trimtab::policy::mapper::Guest for Exports<P> {
+    fn keys(event: types::Event) -> Result<Vec<types::Key>, String> {
+        let keys = with_policy(|policy: &P, cx| policy.keys(cx, &event.into())).map_err(text)?;
+        Ok(keys.into_iter().map(Into::into).collect())
+    }
+}
+
+impl<P: crate::KeyReconciler> reconciler::Guest for Exports<P> {
+    fn reconcile(key: types::Key, object: Option<String>) -> reconciler::Plan {
+        let object = object.map(Object::from_text);
+        let plan = with_policy(|policy: &P, cx| policy.reconcile_key(cx, &key.into(), object.as_ref()));
+        plan.unwrap_or_else(Plan::from).into()
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Backend;
+
+impl Backend {
+    pub(crate) fn get(&self, kind: Kind, key: Key) -> Option<Object> {
+        host::get(&kind.into(), &key.into()).map(Object::from_text)
+    }
+
+    pub(crate) fn find(&self, kind: Kind, query: Query) -> Result<Vec<Object>> {
+        let Query { namespace, labels, owner_uid, fields } = query;
+        let found = host::find(&kind.into(), &host::Query { namespace, labels, owner_uid, fields });
+        Ok(found.map_err(Error::new)?.into_iter().map(Object::from_text).collect())
+    }
+
+    pub(crate) fn now(&self) -> Timestamp {
+        Timestamp::from_unix_millis(host::now_ms().cast_signed())
+    }
+
+    pub(crate) fn random(&self, length: u32) -> Vec<u8> {
+        host::random(length)
+    }
+
+    pub(crate) fn log(&self, level: Level, message: &str) {
+        let level = match level {
+            Level::Debug => host::Level::Debug,
+            Level::Info => host::Level::Info,
+            Level::Warn => host::Level::Warn,
+            Level::Error => host::Level::Error,
+        };
+        host::log(level, message);
+    }
+
+    pub(crate) fn refusals(&self) -> Vec<Refusal> {
+        attempt::refusals().into_iter().map(Into::into).collect()
+    }
+
+    pub(crate) fn released(&self) -> bool {
+        attempt::released()
+    }
+
+    pub(crate) fn progress(&self, id: &str) -> Progress {
+        attempt::progress_of(id).into()
+    }
+
+    pub(crate) fn call_ids(&self) -> Vec<String> {
+        attempt::call_ids()
+    }
+}
