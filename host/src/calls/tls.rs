@@ -28,7 +28,13 @@ impl Client {
             Some(pem) => private_roots(pem)?,
             None => system_roots().await?,
         };
-        let builder = ClientConfig::builder().with_root_certificates(roots);
+        #[expect(
+            deprecated,
+            reason = "ring has no post-quantum key exchange, but builds with no more than a C compiler"
+        )]
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
+        let builder = builder.map_err(|error| error.to_string())?.with_root_certificates(roots);
         let mut config = match identity {
             Some(pem) => {
                 let chain = certificates(pem).ok_or("the TLS identity holds no PEM certificate")?;
