@@ -22,6 +22,7 @@ pub mod namespace;
 pub mod paths;
 pub mod process;
 pub mod proxy;
+pub mod puppet;
 pub mod requests;
 pub mod stories;
 pub mod wait;

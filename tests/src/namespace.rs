@@ -13,6 +13,7 @@ use crate::kubelet::Kubelet;
 use crate::proxy::Proxy;
 use crate::wait::eventually;
 
+const RBAC: &str = "rbac.authorization.k8s.io/v1";
 const ACCESS_REVIEW: Kind = Kind::new("authorization.k8s.io/v1", "SubjectAccessReview");
 
 /// A namespace, and through `Deref` an administrator's client for it.
@@ -100,12 +101,17 @@ impl Namespace {
         }
     }
 
+    /// Gives `account` one rule of a Role in this namespace.
+    #[track_caller]
+    pub fn grant_rule(&self, account: &Account, rule: Value) {
+        let name = unique(&account.name);
+        let role = Kind::new(RBAC, "Role").object(&name, json!({"rules": [rule]}));
+        self.grant(account, &format!("{role}\n---\n{}", binding("Role", &name, account)));
+    }
+
     /// Makes `account` a cluster administrator.
     pub fn grant_all(&self, account: &Account) {
-        let role = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "cluster-admin"});
-        let binding = json!({"roleRef": role, "subjects": [account.subject()]});
-        let name = format!("{}-{}-admin", account.namespace, account.name);
-        self.apply(Kind::new("rbac.authorization.k8s.io/v1", "ClusterRoleBinding").object(&name, binding));
+        self.apply(binding("ClusterRole", "cluster-admin", account));
         eventually("the binding takes effect", || self.allows(account, &json!({"verb": "*", "resource": "*"})));
     }
 
@@ -122,4 +128,11 @@ impl Deref for Namespace {
     fn deref(&self) -> &Api {
         &self.api
     }
+}
+
+fn binding(role_kind: &str, role: &str, account: &Account) -> Value {
+    let reference = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": role_kind, "name": role});
+    let fields = json!({"roleRef": reference, "subjects": [account.subject()]});
+    Kind::new(RBAC, &format!("{role_kind}Binding"))
+        .object(&format!("{}-{}-{role}", account.namespace, account.name), fields)
 }

@@ -119,7 +119,12 @@ impl Launch {
 
     /// Reaches the API server through the proxy.
     pub fn via(self, proxy: &Proxy) -> Self {
-        Self { server: proxy.url(), ..self }
+        self.server(&proxy.url())
+    }
+
+    /// Puts this URL in the host's kubeconfig.
+    pub fn server(self, url: &str) -> Self {
+        Self { server: url.to_owned(), ..self }
     }
 
     /// Runs as an administrator, in place of the rights that `trimtab rbac` prints. For manifests that change.

@@ -123,7 +123,11 @@ pub struct Proxy {
 
 impl Proxy {
     pub fn start(cluster: &Cluster) -> Self {
-        let listener = runtime().block_on(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))).expect("a loopback port");
+        Self::start_on(cluster, 0)
+    }
+
+    pub fn start_on(cluster: &Cluster, port: u16) -> Self {
+        let listener = runtime().block_on(TcpListener::bind((Ipv4Addr::LOCALHOST, port))).expect("a loopback port");
         let address = listener.local_addr().expect("a bound address");
         let state = Arc::<Mutex<State>>::default();
         let server = runtime().spawn(serve(listener, cluster.client(), state.clone()));
