@@ -4,7 +4,9 @@
 
 mod check;
 mod logging;
+mod new;
 mod output;
+mod rbac;
 
 use std::process::ExitCode;
 use std::sync::LazyLock;
@@ -28,6 +30,10 @@ struct Cli {
 enum Command {
     /// Load and verify manifests and modules, with no cluster
     Check(check::Args),
+    /// Start a policy project that builds, tests and runs as generated
+    New(new::Args),
+    /// Print the least RBAC that these controllers need
+    Rbac(rbac::Args),
     /// Print a completion script for a shell
     #[command(alias = "completion")]
     Completions { shell: clap_complete::Shell },
@@ -39,6 +45,8 @@ pub fn main() -> ExitCode {
     logging.install();
     let result = match command {
         Command::Check(args) => check::run(args),
+        Command::New(args) => new::run(args),
+        Command::Rbac(args) => rbac::run(args),
         Command::Completions { shell } => completions(shell),
     };
     result.unwrap_or_else(|error| {

@@ -1,7 +1,8 @@
 //! From directories of manifests to programs that are ready to run.
 
-mod pass;
+mod modules;
 mod problem;
+mod survey;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -12,9 +13,10 @@ use bytes::Bytes;
 
 pub use problem::Problem;
 
-use crate::manifest::{LoadedPolicy, Needs, Program};
+use crate::manifest::{LoadedPolicy, Manifest, Needs, Program};
 use crate::wasm::{Code, Configured, Limits, Module, Runtime};
-use pass::Pass;
+use modules::Modules;
+use survey::survey;
 
 #[derive(Clone, Debug, Default, clap::Args)]
 #[group(id = "load")]
@@ -61,9 +63,15 @@ impl Loader {
 
     /// Loads the manifests directly in each directory. A file may stand in for a directory.
     pub fn load_dirs(&self, dirs: &[PathBuf]) -> Loaded {
-        let mut pass = Pass::new(&self.runtime);
-        dirs.iter().for_each(|path| pass.read(path));
-        pass.finish()
+        let (mut loaded, mut modules) = (Loaded::default(), Modules::new(&self.runtime));
+        for (manifest, found) in survey(dirs, &mut loaded) {
+            match modules.program(manifest, &found.document.root().nearest(&["spec"])) {
+                Ok(program) => loaded.programs.push(Arc::new(program)),
+                Err(errors) => loaded.problems.extend(errors.into_iter().map(|error| found.problem(error))),
+            }
+        }
+        loaded.inputs.append(&mut modules.inputs);
+        loaded
     }
 
     pub fn load_file(&self, path: &Path) -> Loaded {
@@ -83,6 +91,13 @@ impl Loader {
         let configured = configure(code, name, context.to_owned(), Limits { memory_bytes, time, reuse: false });
         configured.map(|(policy, _)| policy).map_err(|cause| format!("policy `{name}` {cause}"))
     }
+}
+
+/// The manifests of these directories, if all are valid. No module is read.
+pub fn manifests(dirs: &[PathBuf]) -> Result<Vec<Manifest>, Vec<Problem>> {
+    let mut loaded = Loaded::default();
+    let manifests = survey(dirs, &mut loaded).into_iter().map(|(manifest, _)| manifest).collect();
+    if loaded.problems.is_empty() { Ok(manifests) } else { Err(loaded.problems) }
 }
 
 /// An error continues a sentence that starts with the policy's name.

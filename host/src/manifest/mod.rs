@@ -5,6 +5,7 @@ mod needs;
 mod parse;
 mod policies;
 mod program;
+pub mod rbac;
 mod spec;
 #[cfg(test)]
 mod tests;

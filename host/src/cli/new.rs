@@ -1,0 +1,139 @@
+//! `trimtab new`.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, bail, ensure};
+use include_dir::{Dir, DirEntry, include_dir};
+use serde_json::Value;
+
+use super::output;
+use crate::manifest;
+
+static TEMPLATES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/templates");
+/// A link to the SDK's `src` alone, since Cargo does not package a directory that holds a `Cargo.toml`.
+static SDK: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/sdk-src");
+const WIT: &str = include_str!("../../wit/policy.wit");
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The directory to create; its last part names the controller
+    #[arg(value_name = "NAME")]
+    directory: PathBuf,
+    /// The policy's language
+    #[arg(long, value_enum, default_value = "rust")]
+    lang: Language,
+    /// Where the Rust SDK is [default: a copy in the project]
+    #[arg(long, value_name = "PATH_OR_GIT_URL")]
+    sdk: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Language {
+    Rust,
+    Python,
+}
+
+type Files = BTreeMap<PathBuf, String>;
+
+pub fn run(Args { directory, lang, sdk }: Args) -> anyhow::Result<ExitCode> {
+    let name = name_of(&directory)?;
+    let occupied = directory.exists() && !fs::read_dir(&directory).is_ok_and(|mut entries| entries.next().is_none());
+    ensure!(!occupied, "{} already exists and is not an empty directory", directory.display());
+
+    let mut files = template("common");
+    let (module, settings, dependency, build) = match lang {
+        Language::Rust => {
+            files.extend(template("rust"));
+            let module = format!("target/wasm32-unknown-unknown/release/{}.wasm", name.replace('-', "_"));
+            let dependency = sdk.as_deref().map_or(Ok(r#"path = "sdk""#.to_owned()), dependency)?;
+            (module, "", dependency, "cargo test\n  cargo build --release --target wasm32-unknown-unknown")
+        }
+        Language::Python => {
+            files.extend(template("python"));
+            files.insert("wit/policy.wit".into(), WIT.to_owned());
+            let build = "pip install -r requirements.txt\n  python -m unittest\n  \
+                         componentize-py -d wit -w policy componentize app -o policy.wasm";
+            let settings = "\n      reuse: true # keeps the interpreter between calls";
+            ("policy.wasm".to_owned(), settings, String::new(), build)
+        }
+    };
+    for text in files.values_mut() {
+        *text = text.replace("@NAME@", &name).replace("@MODULE@", &(module.clone() + settings));
+        *text = text.replace("@SDK@", &dependency);
+    }
+    if lang == Language::Rust && sdk.is_none() {
+        files.extend(copy_of_sdk());
+    }
+
+    for (path, text) in files {
+        let path = directory.join(path);
+        let written = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(&path, text));
+        written.with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    let directory = directory.display();
+    output::print(format_args!("Created {directory}. In it:\n  {build}\n  trimtab check .\n  trimtab test ."))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// It must suit both a controller and a crate.
+fn name_of(directory: &Path) -> anyhow::Result<String> {
+    let given = directory.file_name().unwrap_or(directory.as_os_str()).to_string_lossy();
+    let name = given.to_ascii_lowercase().replace('_', "-");
+    ensure!(
+        manifest::is_dns_label(&name) && name.starts_with(char::is_alphabetic),
+        "{given:?} cannot name a controller: start with a letter, and use at most 63 letters, digits and inner dashes"
+    );
+    ensure!(!matches!(&*name, "serde" | "trimtab-sdk"), "{given:?} is the name of a crate that the project depends on");
+    Ok(name)
+}
+
+/// The files below a directory, by their path from `root`.
+fn files_of(directory: &Dir<'_>, root: &Path) -> Files {
+    let entry = |entry: &DirEntry<'_>| match entry {
+        DirEntry::Dir(below) => files_of(below, root),
+        DirEntry::File(file) => {
+            let path = file.path().strip_prefix(root).unwrap_or(file.path());
+            // Under their own names, these would act on trimtab's package instead of being part of it.
+            let path = match path.to_str() {
+                Some("Cargo.toml.in") => Path::new("Cargo.toml"),
+                Some("gitignore.in") => Path::new(".gitignore"),
+                _ => path,
+            };
+            Files::from_iter(file.contents_utf8().map(|text| (path.to_owned(), text.to_owned())))
+        }
+    };
+    directory.entries().iter().flat_map(entry).collect()
+}
+
+fn template(name: &str) -> Files {
+    TEMPLATES.get_dir(name).map(|directory| files_of(directory, Path::new(name))).unwrap_or_default()
+}
+
+fn copy_of_sdk() -> Files {
+    let mut files = template("sdk");
+    files.values_mut().for_each(|text| *text = text.replace("@VERSION@", env!("CARGO_PKG_VERSION")));
+    files.insert("wit/policy.wit".into(), WIT.to_owned());
+    files.extend(files_of(&SDK, Path::new("")).into_iter().map(|(path, text)| (Path::new("src").join(path), text)));
+    files.into_iter().map(|(path, text)| (Path::new("sdk").join(path), text)).collect()
+}
+
+/// What goes between the braces of the dependency. JSON's strings are also TOML's.
+fn dependency(sdk: &str) -> anyhow::Result<String> {
+    if sdk.contains("://") {
+        return Ok(format!("git = {}", Value::from(sdk)));
+    }
+    if let Some((host, path)) = sdk.split_once(':').filter(|(host, _)| host.starts_with("git@")) {
+        return Ok(format!("git = {}", Value::from(format!("ssh://{host}/{path}"))));
+    }
+    let given = fs::canonicalize(sdk).with_context(|| format!("--sdk {sdk} is neither a directory nor a git URL"))?;
+    let is_sdk = |path: &PathBuf| {
+        fs::read_to_string(path.join("Cargo.toml")).is_ok_and(|text| text.contains(r#"name = "trimtab-sdk""#))
+    };
+    match [given.join("guest-sdk"), given].into_iter().find(is_sdk) {
+        Some(path) => Ok(format!("path = {}", Value::from(path.to_string_lossy()))),
+        None => bail!("--sdk {sdk} holds neither the crate trimtab-sdk nor a checkout of trimtab"),
+    }
+}

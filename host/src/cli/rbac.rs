@@ -1,0 +1,67 @@
+//! `trimtab rbac`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use serde_json::json;
+
+use super::output;
+use crate::load;
+use crate::manifest::{self, rbac};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Directories of manifests, or single files; their modules are not read
+    #[arg(required = true, value_name = "DIR")]
+    dirs: Vec<PathBuf>,
+    /// The name of the roles and bindings
+    #[arg(long, default_value = "trimtab", value_parser = name)]
+    name: String,
+    /// The account that the host runs as
+    #[arg(long, default_value = "default:trimtab", value_name = "NAMESPACE:NAME", value_parser = manifest::service_account)]
+    service_account: rbac::Account,
+    /// Add what leader election needs
+    #[arg(long)]
+    leader_elect: bool,
+    /// Where the Lease is [default: the service account's namespace]
+    #[arg(long, requires = "leader_elect", value_name = "NAMESPACE", value_parser = name)]
+    leader_election_namespace: Option<String>,
+    /// Confine the rights to the Lease of this name
+    #[arg(long, requires = "leader_elect", value_name = "NAME", value_parser = name)]
+    leader_election_id: Option<String>,
+    /// Custom kinds that have no namespace, as Kind or Kind.group; it matters only where `namespaces` is set
+    #[arg(long, value_name = "KIND", value_delimiter = ',')]
+    cluster_scoped: Vec<String>,
+    /// The form of the result
+    #[arg(short, long, default_value = "yaml", value_name = "FORMAT", value_parser = ["yaml", "json"])]
+    output: String,
+}
+
+fn name(text: &str) -> Result<String, &'static str> {
+    let valid = text.split(':').all(manifest::is_dns_name);
+    valid.then(|| text.to_owned()).ok_or("expected lower-case letters, digits, and inner dashes and dots")
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let manifests = match load::manifests(&args.dirs) {
+        Ok(manifests) => manifests,
+        Err(problems) => {
+            problems.iter().for_each(|problem| output::note(format_args!("error: {problem}")));
+            return Ok(ExitCode::FAILURE);
+        }
+    };
+    let home = args.leader_election_namespace.unwrap_or_else(|| args.service_account.0.clone());
+    let settings = rbac::Settings {
+        name: args.name,
+        account: args.service_account,
+        lease: args.leader_elect.then_some((home, args.leader_election_id)),
+        cluster_scoped: args.cluster_scoped,
+    };
+    let objects = rbac::objects(&manifests, &settings);
+    if args.output == "json" {
+        output::print_json(&json!({"apiVersion": "v1", "kind": "List", "items": objects}))?;
+    } else {
+        output::print(serde_saphyr::to_string_multiple(&objects)?.trim_end())?;
+    }
+    Ok(ExitCode::SUCCESS)
+}

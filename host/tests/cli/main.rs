@@ -1,0 +1,6 @@
+//! The binary as a user runs it, with no cluster.
+
+mod check;
+mod new;
+mod rbac;
+mod support;

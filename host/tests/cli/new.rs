@@ -1,0 +1,44 @@
+//! `scripts/check-templates` builds and runs what is generated here.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+
+use crate::support::{Scratch, repository};
+
+#[test]
+fn the_sdk_is_a_copy_a_path_or_a_git_url() {
+    let scratch = Scratch::new();
+    symlink(repository(""), scratch.path("checkout")).unwrap();
+    let path = format!("path = {:?}", repository("guest-sdk").canonicalize().unwrap());
+    for (name, flags, dependency) in [
+        ("copy", "", r#"path = "sdk""#),
+        ("root", " --sdk checkout", &path),
+        ("crate", " --sdk checkout/guest-sdk", &path),
+        ("url", " --sdk https://example.org/a.git", r#"git = "https://example.org/a.git""#),
+        ("ssh", " --sdk git@example.org:a.git", r#"git = "ssh://git@example.org/a.git""#),
+    ] {
+        scratch.run(&format!("new {name}{flags}")).succeeds();
+        let manifest = fs::read_to_string(scratch.path(name).join("Cargo.toml")).unwrap();
+        assert!(manifest.contains(&format!("trimtab-sdk = {{ {dependency} }}")), "{manifest}");
+        assert_eq!(scratch.path(name).join("sdk/src/lib.rs").exists(), name == "copy");
+    }
+}
+
+#[test]
+fn any_accepted_name_gives_a_valid_manifest() {
+    let scratch = Scratch::new();
+    for (directory, language) in [("no", "rust"), ("deep/My_App", "python"), ("status-loop", "rust")] {
+        scratch.run(&format!("new {directory} --lang {language}")).succeeds();
+        assert!(scratch.run(&format!("rbac {directory}")).succeeds().contains("poddisruptionbudgets"));
+    }
+}
+
+#[test]
+fn a_refusal_writes_nothing() {
+    let scratch = Scratch::new();
+    scratch.write("taken/README.md", "mine").run("new taken").fails_with(&["already exists"]);
+    scratch.run("new 9lives").fails_with(&["start with a letter"]);
+    scratch.run("new fresh --sdk taken").fails_with(&["neither the crate"]);
+    assert_eq!(fs::read_to_string(scratch.path("taken/README.md")).unwrap(), "mine");
+    assert_eq!(fs::read_dir(scratch.path("")).unwrap().count(), 1);
+}

@@ -1,0 +1,105 @@
+use serde_json::{Value, json};
+use trimtab::yaml::{self, Document, Limits};
+
+use crate::support::{Scratch, controller};
+
+fn objects(spec: &str, flags: &str) -> Vec<Value> {
+    let manifest = controller("a", &format!("policies: {{p: {{module: absent.wasm}}}}\nreconciler: p\n{spec}"));
+    let text = Scratch::new().write("a.yaml", manifest).run(format!("rbac . {flags}").trim()).succeeds();
+    yaml::read(text.as_bytes(), Limits::MANIFEST).unwrap().into_iter().map(Document::into_value).collect()
+}
+
+/// A line for each rule: the role, where it holds, the resource, and the verbs.
+fn rules(spec: &str, flags: &str) -> Vec<String> {
+    let words = |list: &Value| {
+        Vec::from_iter(list.as_array().into_iter().flatten().map(|word| word.as_str().unwrap())).join(" ")
+    };
+    let mut lines = Vec::new();
+    for role in objects(spec, flags) {
+        let name = role["metadata"]["name"].as_str().unwrap();
+        let place = role["metadata"]["namespace"].as_str().unwrap_or("cluster");
+        for rule in role["rules"].as_array().into_iter().flatten() {
+            let [group, resource, object, verbs] =
+                ["apiGroups", "resources", "resourceNames", "verbs"].map(|key| words(&rule[key]));
+            lines.push(
+                format!("{name} {place} {group} {resource} {object}: {verbs}").replace("  ", " ").replace(" :", ":"),
+            );
+        }
+    }
+    lines
+}
+
+#[test]
+fn each_verb_gives_what_its_request_needs_and_no_more() {
+    let spec = "\
+for: {apiVersion: example.com/v1, kind: Cactus, resource: cacti}
+reads:
+  - {apiVersion: v1, kind: Pod}
+  - {apiVersion: v1, kind: Secret, cache: false}
+  - {apiVersion: apps/v1, kind: Deployment}
+writes:
+  - {apiVersion: example.com/v1, kind: Cactus, verbs: [status, finalizers]}
+  - {apiVersion: v1, kind: Pod, verbs: [evict]}
+  - {apiVersion: v1, kind: Secret, verbs: [create]}
+  - {apiVersion: apps/v1, kind: Deployment, verbs: [apply, delete, scale]}";
+    let expected = [
+        "trimtab cluster events: create get patch",
+        "trimtab cluster pods: get list watch",
+        "trimtab cluster pods/eviction: create",
+        "trimtab cluster secrets: create get",
+        "trimtab cluster apps deployments: create delete get list patch watch",
+        "trimtab cluster apps deployments/scale: patch",
+        "trimtab cluster example.com cacti: get list patch watch",
+        "trimtab cluster example.com cacti/finalizers: update",
+        "trimtab cluster example.com cacti/status: patch",
+    ];
+    assert_eq!(rules(spec, ""), expected);
+}
+
+#[test]
+fn namespaces_give_roles_and_only_cluster_scoped_kinds_a_cluster_role() {
+    let spec = "\
+namespaces: [a, b]
+for: {apiVersion: example.com/v1, kind: Zone}
+reads: [{apiVersion: v1, kind: Pod, namespaces: [a]}]
+writes: [{apiVersion: v1, kind: Pod, verbs: [patch, own]}]";
+    let expected = [
+        "r cluster example.com zones: get list watch",
+        "r cluster example.com zones/finalizers: update",
+        "r a events: create get patch",
+        "r a pods: delete get list patch watch",
+        "r a pods/finalizers: update",
+        "r default events: create get patch",
+    ];
+    assert_eq!(rules(spec, "--name r --cluster-scoped Zone"), expected);
+}
+
+#[test]
+fn a_controllers_own_account_gets_its_rules_and_the_host_may_impersonate_it() {
+    let spec = "namespaces: [team]\nserviceAccount: bot\nfor: {apiVersion: v1, kind: Pod}";
+    let flags = "--service-account ops:host --leader-elect --leader-election-id lock";
+    let expected = [
+        "trimtab ops coordination.k8s.io leases: create",
+        "trimtab ops coordination.k8s.io leases lock: get update",
+        "trimtab team serviceaccounts bot: impersonate",
+        "trimtab:team:bot team events: create get patch",
+        "trimtab:team:bot team pods: get list watch",
+    ];
+    assert_eq!(rules(spec, flags), expected);
+    let bound = objects(spec, flags).into_iter().filter(|object| object["kind"] == "RoleBinding");
+    let bound = bound.map(|binding| json!([binding["roleRef"]["name"], binding["subjects"][0]["name"]]));
+    assert_eq!(Value::from_iter(bound), json!([["trimtab", "host"], ["trimtab", "host"], ["trimtab:team:bot", "bot"]]));
+}
+
+#[test]
+fn names_that_yaml_could_misread_come_out_as_text() {
+    let spec = "namespaces: ['no', 'y', '0644', '089', '1e3', '0x1f', 'null']\nfor: {apiVersion: v1, kind: Pod}";
+    assert_eq!(objects(spec, ""), objects(spec, "-o json"));
+}
+
+#[test]
+fn a_wrong_manifest_prints_no_rbac() {
+    let ran = Scratch::new().write("a.yaml", controller("a", "fro: {}")).run("rbac .");
+    ran.fails_with(&["a.yaml:5:3", "did you mean `for`?"]);
+    assert_eq!(ran.stdout, "");
+}
