@@ -4,6 +4,8 @@ mod connect;
 mod exchange;
 mod guard;
 mod slots;
+#[cfg(test)]
+mod tests;
 mod tls;
 
 use std::sync::{Arc, Once};

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::CallHandle;
 use crate::decide::{Call, Destination};
-use crate::model::{Key, Progress, digest};
+use crate::model::{Key, Progress, digest, limits};
 use crate::queue::Backoff;
 
 #[derive(Default)]
@@ -14,6 +14,27 @@ pub(super) struct Calls {
     /// By a digest of the Pod's UID.
     by_pod: BTreeSet<(u64, Key, String)>,
     tickets: u64,
+    forgotten: Forgotten,
+}
+
+/// The failure counts of the results that were dropped last, so that `forget` and then `call` is no way round the delay.
+#[derive(Default)]
+struct Forgotten {
+    newer: BTreeMap<u64, u32>,
+    older: BTreeMap<u64, u32>,
+}
+
+impl Forgotten {
+    fn insert(&mut self, call: u64, failures: u32) {
+        if self.newer.len() >= limits::HTTP_CALLS_PER_KEY {
+            self.older = std::mem::take(&mut self.newer);
+        }
+        self.newer.insert(call, failures);
+    }
+
+    fn take(&mut self, call: u64) -> Option<u32> {
+        self.newer.remove(&call).or_else(|| self.older.remove(&call))
+    }
 }
 
 #[derive(Default)]
@@ -24,12 +45,24 @@ struct OfKey {
 }
 
 struct Slot {
-    request: u64,
+    identity: u64,
     pod: Option<u64>,
     ticket: u64,
     progress: Progress,
     failures: u32,
     handle: Option<CallHandle>,
+}
+
+impl Slot {
+    /// How often in a row the id has failed, if it has ever ended. Replacing a pending call does not reset that.
+    fn history(&self) -> Option<u32> {
+        (self.progress != Progress::Pending || self.failures > 0).then_some(self.failures)
+    }
+}
+
+/// The same request to a Pod that has a new address is another call.
+fn identity(call: &Call) -> u64 {
+    digest((&call.request, &call.destination))
 }
 
 fn pod_of(call: &Call) -> Option<u64> {
@@ -48,10 +81,10 @@ impl Calls {
 
     /// Whether this very call is pending, or was when the policy looked: then its result must not be lost.
     pub fn is_under_way(&self, key: &Key, id: &str, call: &Call, seen_pending: bool) -> bool {
-        self.keys.get(key).and_then(|calls| calls.slots.get(id)).is_some_and(|slot| {
-            (slot.request, slot.pod) == (digest(&call.request), pod_of(call))
-                && (seen_pending || slot.progress == Progress::Pending)
-        })
+        self.keys
+            .get(key)
+            .and_then(|calls| calls.slots.get(id))
+            .is_some_and(|slot| slot.identity == identity(call) && (seen_pending || slot.progress == Progress::Pending))
     }
 
     /// `send` gets a ticket for `finish`, and how long to wait: sending an id again as soon as it ends would
@@ -64,16 +97,21 @@ impl Calls {
         call: Call,
         send: impl FnOnce(Call, u64, Duration) -> CallHandle,
     ) {
-        let earlier = self.forget(key, id).filter(|slot| slot.progress != Progress::Pending);
-        let failures = earlier.as_ref().map_or(0, |slot| slot.failures);
+        let earlier = match self.forget(key, id) {
+            Some(slot) => slot.history(),
+            None => self.forgotten.take(digest((key, owner, id))),
+        };
+        let failures = earlier.unwrap_or(0);
         let delay = earlier.map_or(Duration::ZERO, |_| Backoff::CALL.after(failures.saturating_sub(1)));
         self.tickets += 1;
-        let (request, pod, ticket) = (digest(&call.request), pod_of(&call), self.tickets);
+        let (identity, pod, ticket) = (identity(&call), pod_of(&call), self.tickets);
         self.by_pod.extend(pod.map(|pod| (pod, key.clone(), id.to_owned())));
         let calls = self.keys.entry(key.clone()).or_default();
         calls.owner = owner.map(str::to_owned);
         let handle = Some(send(call, ticket, delay));
-        calls.slots.insert(id.to_owned(), Slot { request, pod, ticket, progress: Progress::Pending, failures, handle });
+        calls
+            .slots
+            .insert(id.to_owned(), Slot { identity, pod, ticket, progress: Progress::Pending, failures, handle });
     }
 
     /// False if the call has been cancelled or replaced.
@@ -87,7 +125,12 @@ impl Calls {
     }
 
     pub fn cancel(&mut self, key: &Key, id: &str) -> bool {
-        self.forget(key, id).is_some()
+        let call = digest((key, self.keys.get(key).and_then(|calls| calls.owner.as_deref()), id));
+        let Some(slot) = self.forget(key, id) else { return false };
+        if let Some(failures) = slot.history() {
+            self.forgotten.insert(call, failures);
+        }
+        true
     }
 
     fn forget(&mut self, key: &Key, id: &str) -> Option<Slot> {
@@ -133,5 +176,141 @@ impl Calls {
 
     pub fn keys(&self) -> impl Iterator<Item = &Key> {
         self.keys.keys()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::{Arc, Weak};
+
+    use super::*;
+    use crate::manifest::{CallGrant, PeerGrant};
+    use crate::model::{Body, Endpoint, Peer, Request, Response};
+
+    struct Sent {
+        ticket: u64,
+        delay: Duration,
+        handle: Weak<()>,
+    }
+
+    impl Sent {
+        fn is_cancelled(&self) -> bool {
+            self.handle.strong_count() == 0
+        }
+    }
+
+    fn key() -> Key {
+        Key::new(Some("shop"), "db")
+    }
+
+    fn call(pod: &str, ip: &str, path: &str) -> Call {
+        let peer = Peer::Pod(Endpoint { key: Key::new(Some("shop"), "db-0"), port: 80 });
+        let (method, path) = ("POST".into(), path.into());
+        Call {
+            request: Request {
+                peer,
+                tls: None,
+                method,
+                path,
+                headers: Vec::new(),
+                body: Body::default(),
+                timeout_ms: 1,
+            },
+            destination: Destination::Pod {
+                uid: pod.into(),
+                ip: Some(ip.into()),
+                port: 80,
+                host_network: false,
+                host_ip: None,
+            },
+            grant: CallGrant { peer: PeerGrant::Pod { port: None, labels: Default::default() }, max_concurrent: 1 },
+        }
+    }
+
+    fn start(calls: &mut Calls, id: &str, pod: &str) -> Sent {
+        let mut sent = None;
+        calls.start(&key(), Some("owner"), id, call(pod, "10.1.0.1", "/"), |_, ticket, delay| {
+            let handle = Arc::new(());
+            sent = Some(Sent { ticket, delay, handle: Arc::downgrade(&handle) });
+            Box::new(handle)
+        });
+        sent.unwrap()
+    }
+
+    fn answer(status: u16) -> Progress {
+        Progress::Answered(Response { status, headers: Vec::new(), body: Body::default() })
+    }
+
+    /// Returns the call's delay in milliseconds.
+    fn complete(calls: &mut Calls, status: u16) -> u128 {
+        let sent = start(calls, "a", "pod");
+        assert!(calls.finish(&key(), "a", sent.ticket, answer(status)));
+        sent.delay.as_millis()
+    }
+
+    #[test]
+    fn only_the_same_request_to_the_same_pod_and_address_is_under_way() {
+        let mut calls = Calls::default();
+        let sent = start(&mut calls, "a", "pod");
+        let same = call("pod", "10.1.0.1", "/");
+        assert!(calls.is_under_way(&key(), "a", &same, false));
+        for other in [call("new", "10.1.0.1", "/"), call("pod", "10.1.0.2", "/"), call("pod", "10.1.0.1", "/b")] {
+            assert!(!calls.is_under_way(&key(), "a", &other, true));
+        }
+        calls.finish(&key(), "a", sent.ticket, answer(200));
+        assert!(calls.is_under_way(&key(), "a", &same, true), "the policy has not seen the result yet");
+        assert!(!calls.is_under_way(&key(), "a", &same, false));
+    }
+
+    #[test]
+    fn a_replaced_or_forgotten_call_is_cancelled_and_its_late_result_is_dropped() {
+        let mut calls = Calls::default();
+        let (first, second) = (start(&mut calls, "a", "pod"), start(&mut calls, "a", "pod"));
+        assert!(first.is_cancelled() && !second.is_cancelled());
+        assert!(!calls.finish(&key(), "a", first.ticket, answer(200)));
+        assert_eq!(calls.progress(&key(), Some("owner"))["a"], Progress::Pending);
+        assert!(calls.cancel(&key(), "a") && second.is_cancelled());
+        assert!(!calls.finish(&key(), "a", second.ticket, answer(200)));
+        assert_eq!((calls.keys().count(), calls.by_pod.len()), (0, 0));
+    }
+
+    #[test]
+    fn calls_end_with_their_pod_or_their_owner() {
+        let mut calls = Calls::default();
+        let (a, b) = (start(&mut calls, "a", "one"), start(&mut calls, "b", "two"));
+        assert_eq!(calls.pod_gone("one"), [(key(), "a".to_owned())]);
+        calls.owner_gone(&key(), "an earlier owner");
+        assert!(a.is_cancelled() && !b.is_cancelled() && calls.pending() == 1);
+        calls.owner_gone(&key(), "owner");
+        assert!(b.is_cancelled() && !calls.has_pending(&key()));
+
+        let c = start(&mut calls, "c", "one");
+        assert!(calls.progress(&key(), Some("a namesake")).is_empty() && c.is_cancelled());
+        assert_eq!((calls.keys().count(), calls.by_pod.len()), (0, 0));
+    }
+
+    #[test]
+    fn the_delay_of_an_id_doubles_with_its_failures_and_a_success_resets_it() {
+        let mut calls = Calls::default();
+        assert_eq!([500, 404, 500, 200, 200].map(|status| complete(&mut calls, status)), [0, 100, 200, 400, 100]);
+        assert_eq!((0..40).map(|_| complete(&mut calls, 500)).max(), Some(60_000));
+    }
+
+    #[test]
+    fn neither_forgetting_nor_replacing_a_call_shortens_its_delay() {
+        let mut calls = Calls::default();
+        complete(&mut calls, 500);
+        calls.cancel(&key(), "a");
+        assert_eq!(complete(&mut calls, 500), 100);
+        start(&mut calls, "a", "pod");
+        assert_eq!(complete(&mut calls, 500), 200);
+    }
+
+    #[test]
+    fn what_is_kept_of_forgotten_calls_is_bounded() {
+        let mut forgotten = Forgotten::default();
+        (0..10_500).for_each(|call| forgotten.insert(call, 1));
+        assert!(forgotten.newer.len() + forgotten.older.len() <= 2 * limits::HTTP_CALLS_PER_KEY);
+        assert_eq!([0, 9_500, 10_499].map(|call| forgotten.take(call)), [None, Some(1), Some(1)]);
     }
 }

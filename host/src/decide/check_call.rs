@@ -1,5 +1,7 @@
 //! Holds an HTTP call to the manifest's `calls`, and settles where it goes.
 
+use std::net::IpAddr;
+
 use http::{HeaderName, HeaderValue, Method};
 
 use super::{invalid, oversized, ungranted};
@@ -30,7 +32,7 @@ pub struct Call {
     pub grant: CallGrant,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Destination {
     /// `ip` is `None` before the Pod has an address, and once it has ended and the address may be another's.
     Pod {
@@ -104,10 +106,19 @@ fn destination(manifest: &Manifest, request: &Request, pod: Option<&Object>) -> 
             Ok(origin) if request.tls.is_some() && !origin.https => {
                 invalid("TLS settings were given for an http:// origin")
             }
+            Ok(origin) if names_another_server(request, &origin) => {
+                ungranted(format!("the TLS server name of a call to {} must be that host's", origin.host))
+            }
             Ok(origin) => Ok(Destination::Origin(origin)),
             Err(cause) => invalid(cause),
         },
     }
+}
+
+/// A gateway that serves many hosts picks one by this name. An origin that is an address grants them all.
+fn names_another_server(request: &Request, origin: &Origin) -> bool {
+    let name = request.tls.as_ref().and_then(|tls| tls.server_name.as_deref());
+    name.is_some_and(|name| !name.eq_ignore_ascii_case(&origin.host)) && origin.host.parse::<IpAddr>().is_err()
 }
 
 /// No message quotes a path or a header's value: either can hold a credential.
@@ -147,4 +158,161 @@ fn check_text(request: &Request) -> Result<(), Failure> {
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::model::FailureKind::{self, Invalid, Oversized, Ungranted};
+    use crate::yaml::{self, Limits};
+
+    const MANIFEST: &str = "
+apiVersion: trimtab.dev/v1alpha1
+kind: Controller
+metadata: {name: calls}
+spec:
+  namespaces: [shop, lab]
+  for: {apiVersion: v1, kind: Pod}
+  reconciler: health-check
+  calls:
+    - {pod: {port: 8080, labels: app=db}, maxConcurrent: 1}
+    - {pod: {labels: app=open}, maxConcurrent: 2}
+    - {service: {name: api, port: 80}, maxConcurrent: 3}
+    - {service: {namespace: lab, name: own, port: 80}, maxConcurrent: 4}
+    - {origin: 'https://dns.example.org', maxConcurrent: 5}
+    - {origin: 'http://192.0.2.1:81', maxConcurrent: 6}
+    - {origin: 'https://192.0.2.1', maxConcurrent: 7}
+";
+
+    /// A GET from the first origin, but for `changes`.
+    fn check(changes: Value, pod: Option<Value>) -> Result<Call, Failure> {
+        let document = yaml::read(MANIFEST.as_bytes(), Limits::MANIFEST).unwrap().remove(0);
+        let manifest = crate::manifest::parse(&document.root(), Path::new(".")).unwrap();
+        let mut request =
+            json!({"peer": {"origin": "https://dns.example.org"}, "method": "GET", "path": "/", "timeoutMs": 1000});
+        request.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+        let pod = pod.map(|pod| Object::from_value(&pod).unwrap());
+        check_call(&manifest, &serde_json::from_value(request).unwrap(), pod.as_ref())
+    }
+
+    /// Which grant allows it.
+    fn grant(changes: Value, pod: Option<Value>) -> Result<usize, FailureKind> {
+        check(changes, pod).map(|call| call.grant.max_concurrent).map_err(|failure| failure.kind)
+    }
+
+    fn to(kind: &str, key: &str, port: u16) -> Value {
+        json!({"peer": {kind: {"key": key, "port": port}}})
+    }
+
+    fn pod(app: &str, phase: &str) -> Option<Value> {
+        let metadata = json!({"namespace": "shop", "name": "db-0", "uid": "u", "labels": {"app": app}});
+        let status = json!({"phase": phase, "podIP": "10.1.0.7", "hostIP": "10.0.0.3"});
+        Some(json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "status": status}))
+    }
+
+    #[test]
+    fn a_pod_is_granted_by_namespace_labels_and_port() {
+        assert_eq!(grant(to("pod", "shop/db-0", 8080), pod("db", "Running")), Ok(1));
+        assert_eq!(grant(to("pod", "shop/db-0", 9), pod("open", "Running")), Ok(2));
+        assert_eq!(grant(to("pod", "shop/db-0", 9), pod("db", "Running")), Err(Ungranted));
+        assert_eq!(grant(to("pod", "shop/db-0", 8080), pod("web", "Running")), Err(Ungranted));
+        assert_eq!(grant(to("pod", "bank/db-0", 8080), pod("db", "Running")), Err(Ungranted));
+        assert_eq!(grant(to("pod", "shop/db-0", 0), pod("open", "Running")), Err(Invalid));
+        assert_eq!(grant(to("pod", "shop/db-0", 8080), None), Err(Invalid));
+    }
+
+    #[test]
+    fn a_pod_that_has_ended_has_no_address() {
+        for (phase, ip) in [("Running", Some("10.1.0.7".to_owned())), ("Succeeded", None), ("Failed", None)] {
+            let host_ip = Some("10.0.0.3".to_owned());
+            let wanted = Destination::Pod { uid: "u".into(), ip, port: 8080, host_network: false, host_ip };
+            assert_eq!(check(to("pod", "shop/db-0", 8080), pod("db", phase)).unwrap().destination, wanted);
+        }
+    }
+
+    #[test]
+    fn a_service_is_granted_by_namespace_name_and_port() {
+        assert_eq!(grant(to("service", "shop/api", 80), None), Ok(3));
+        assert_eq!(grant(to("service", "lab/own", 80), None), Ok(4));
+        for (key, port) in [("shop/own", 80), ("shop/api", 81), ("bank/api", 80), ("shop/api.lab", 80)] {
+            assert_eq!(grant(to("service", key, port), None), Err(Ungranted), "{key}:{port}");
+        }
+        assert_eq!(grant(to("service", "api", 80), None), Err(Invalid));
+        assert_eq!(grant(to("service", "other.shop/api", 80), None), Err(Invalid));
+    }
+
+    #[test]
+    fn an_origin_is_granted_by_scheme_host_and_port() {
+        let origin = |origin: &str| grant(json!({"peer": {"origin": origin}}), None);
+        assert_eq!(origin("https://DNS.example.org:443/"), Ok(5));
+        assert_eq!(origin("http://192.0.2.1:81"), Ok(6));
+        for other in ["http://dns.example.org:443", "https://dns.example.org:8443", "https://dns.example.org.test"] {
+            assert_eq!(origin(other), Err(Ungranted), "{other}");
+        }
+        for malformed in ["https://dns.example.org@b.test", "https://dns.example.org/a", "dns.example.org"] {
+            assert_eq!(origin(malformed), Err(Invalid), "{malformed}");
+        }
+    }
+
+    #[test]
+    fn tls_settings_cannot_change_an_origin() {
+        let named =
+            |origin: &str, name: &str| grant(json!({"peer": {"origin": origin}, "tls": {"serverName": name}}), None);
+        assert_eq!(named("https://dns.example.org", "DNS.example.org"), Ok(5));
+        assert_eq!(named("https://dns.example.org", "other.example.org"), Err(Ungranted));
+        assert_eq!(named("https://192.0.2.1", "other.example.org"), Ok(7));
+        assert_eq!(named("http://192.0.2.1:81", "other.example.org"), Err(Invalid));
+    }
+
+    #[test]
+    fn no_text_can_change_the_peer_or_add_a_header_and_no_refusal_quotes_it() {
+        let paths = [
+            "",
+            "s3cret",
+            "//s3cret/",
+            "@s3cret/",
+            "http://s3cret/",
+            "/s3cret b",
+            "/\r\ns3cret: 1",
+            "/\\s3cret",
+            "/#s3cret",
+            "/s3creté",
+        ];
+        let headers = [
+            ("a", "s3cret\r\nb: 1"),
+            ("a", "s3cret\n"),
+            ("a", "s3cret\0"),
+            ("s3cret: 1\r\nb", "1"),
+            ("", "s3cret"),
+            ("Host", "s3cret"),
+            ("Content-Length", "0"),
+            ("transfer-encoding", "chunked"),
+        ];
+        let methods = ["", "connect", "GET /s3cret HTTP/1.1\r\n"];
+        let changes = (paths.iter().map(|path| json!({"path": path})))
+            .chain(headers.iter().map(|header| json!({"headers": [header]})))
+            .chain(methods.iter().map(|method| json!({"method": method})));
+        for change in changes {
+            let failure = check(change.clone(), None).unwrap_err();
+            assert_eq!((failure.kind, failure.message.contains("s3cret")), (Invalid, false), "{change}");
+        }
+        let ordinary = json!({"method": "PURGE", "path": "/a%20b/@c?d=//e&f[]=1", "headers": [["X-Name", "é\t1"]]});
+        assert_eq!(grant(ordinary, None), Ok(5));
+    }
+
+    #[test]
+    fn limits_are_exact() {
+        let day = limits::HTTP_TIMEOUT.as_millis() as u64;
+        for (past, late, large) in [(0, Ok(5), Ok(5)), (1, Err(Invalid), Err(Oversized))] {
+            assert_eq!(grant(json!({"timeoutMs": day + past as u64}), None), late);
+            assert_eq!(grant(json!({"timeoutMs": 1 - past}), None), late);
+            assert_eq!(grant(json!({"body": "a".repeat(limits::HTTP_BODY_BYTES + past)}), None), large);
+            assert_eq!(grant(json!({"headers": vec![["a", "b"]; MOST_HEADERS + past]}), None), large);
+            assert_eq!(grant(json!({"headers": [["a", "b".repeat(MOST_HEAD_BYTES - 5 + past)]]}), None), large);
+        }
+    }
 }
