@@ -20,7 +20,7 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
 pub(super) fn request(call: &Request, authority: &str) -> Result<http::Request<Full<Bytes>>, String> {
     let start = http::Request::builder().method(call.method.as_str()).uri(&call.path).header(HOST, authority);
-    let head = call.headers.iter().fold(start, |head, (name, value)| head.header(name, value));
+    let head = call.headers.iter().fold(start, |head, (name, value)| head.header(name, value.as_bytes()));
     let mut request = head.body(Full::new(call.body.0.clone())).map_err(|_| "the request is not valid HTTP")?;
     request.headers_mut().entry(USER_AGENT).or_insert(AGENT);
     // Some servers answer 411 to an empty POST that does not state its length.

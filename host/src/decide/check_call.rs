@@ -153,7 +153,7 @@ fn check_text(request: &Request) -> Result<(), Failure> {
         if HOST_SET_HEADERS.contains(&name.as_str()) {
             return invalid(format!("the header {name} is the host's to set"));
         }
-        if HeaderValue::from_str(value).is_err() {
+        if HeaderValue::from_bytes(value.as_bytes()).is_err() {
             return invalid(format!("the value of the header {name} holds a line break or another control character"));
         }
     }
