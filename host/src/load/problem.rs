@@ -12,7 +12,7 @@ pub struct Problem {
     /// A manifest, or a directory that gave none.
     #[serde(serialize_with = "lossy")]
     pub file: PathBuf,
-    /// `None` where the file is too broken to tell.
+    /// `None` where the file is too broken to give a valid name.
     pub controller: Option<String>,
     pub line: Option<u32>,
     pub column: Option<u32>,

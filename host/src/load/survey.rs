@@ -91,7 +91,7 @@ fn read_file(file: &Path, found: &mut Vec<Found>, loaded: &mut Loaded) {
     };
     let mut skipped = false;
     for document in documents {
-        let name = document.value()["metadata"]["name"].as_str().map(str::to_owned);
+        let name = manifest::controller_name(&document.root()).ok();
         match manifest::document_kind(&document.root()) {
             Ok(DocumentKind::Controller) => found.push(Found { file: file.to_owned(), name, document }),
             Ok(DocumentKind::Foreign(kind)) if !skipped => {

@@ -13,7 +13,7 @@ mod values;
 mod warnings;
 
 pub use needs::Needs;
-pub use parse::{DocumentKind, document_kind, parse};
+pub use parse::{DocumentKind, controller_name, document_kind, parse};
 pub use policies::{DEFAULT_POLICIES, role_nodes};
 pub use program::{LoadedPolicy, Program};
 pub use spec::{CallGrant, Manifest, ModuleRef, Origin, PeerGrant, PolicySpec, Section, Source, Verb};

@@ -10,6 +10,8 @@ use super::values::inline;
 use super::{Manifest, Source, Verb};
 use crate::model::{Fields, Kind, Role};
 
+const ANSWER_BYTES: usize = 1 << 20;
+
 impl Manifest {
     pub fn roles_of(&self, policy: &str) -> Vec<Role> {
         let given = [
@@ -73,6 +75,9 @@ struct Need {
 
 impl Needs {
     pub fn parse(answer: &str) -> Result<Self, String> {
+        if answer.len() > ANSWER_BYTES {
+            return Err(format!("the answer is past the limit of {ANSWER_BYTES} bytes"));
+        }
         let answer: Answer = serde_json::from_str(answer).map_err(|cause| cause.to_string())?;
         let mut needs = Self::default();
         for need in answer.needs.unwrap_or_default() {

@@ -12,7 +12,7 @@ use crate::yaml::{self, Error, Node};
 const DEFAULT_WORKERS: usize = 8;
 const DEFAULT_RESYNC: Duration = Duration::from_secs(10 * 3600);
 const DEFAULT_CONCURRENT_CALLS: usize = 100;
-/// For each of `watches`, `reads`, `writes` and `calls`.
+/// In any one list.
 const ENTRIES: usize = 1_000;
 
 /// What a document in a directory of manifests is.
@@ -43,16 +43,18 @@ pub fn document_kind(root: &Node<'_>) -> Result<DocumentKind, Error> {
     }
 }
 
+pub fn controller_name(root: &Node<'_>) -> Result<String, Error> {
+    root.require("metadata")?.require("name")?.text_as(|name| match values::is_dns_name(name) {
+        true if name.len() <= 63 => Ok(name.to_owned()),
+        _ => Err(format!("`{name}` must be at most 63 lower-case letters, digits, inner dashes and dots")),
+    })
+}
+
 /// `directory` is the one that holds the file.
 pub fn parse(root: &Node<'_>, directory: &Path) -> Result<Manifest, Error> {
     // Keys that start with `x-` are a place for anchors.
-    let mut known = vec!["apiVersion", "kind", "metadata", "spec", "status"];
-    known.extend(root.members()?.iter().map(|(name, _)| *name).filter(|name| name.starts_with("x-")));
-    root.only(&known)?;
-    let name = root.require("metadata")?.require("name")?.text_as(|name| match values::is_dns_name(name) {
-        true if name.len() <= 63 => Ok(name.to_owned()),
-        _ => Err(format!("`{name}` must be at most 63 lower-case letters, digits, inner dashes and dots")),
-    })?;
+    root.only_or(&["apiVersion", "kind", "metadata", "spec", "status"], |name| name.starts_with("x-"))?;
+    let name = controller_name(root)?;
 
     let spec = root.require("spec")?;
     spec.only(&[
@@ -89,8 +91,8 @@ pub fn parse(root: &Node<'_>, directory: &Path) -> Result<Manifest, Error> {
     })
 }
 
-fn entries<'a>(spec: &Node<'a>, name: &str) -> Result<Vec<Node<'a>>, Error> {
-    let entries = spec.list(name)?;
+fn entries<'a>(node: &Node<'a>, name: &str) -> Result<Vec<Node<'a>>, Error> {
+    let entries = node.list(name)?;
     match entries.get(ENTRIES) {
         Some(extra) => Err(extra.error(format!("more than the limit of {ENTRIES} entries"))),
         None => Ok(entries),
@@ -117,7 +119,8 @@ fn namespace(node: &Node<'_>, bound: &[String]) -> Result<String, Error> {
 
 /// The node's own list, else `bound`.
 fn namespaces(node: &Node<'_>, bound: &[String]) -> Result<Vec<String>, Error> {
-    let own = node.list("namespaces")?.iter().map(|item| namespace(item, bound)).collect::<Result<BTreeSet<_>, _>>()?;
+    let own =
+        entries(node, "namespaces")?.iter().map(|item| namespace(item, bound)).collect::<Result<BTreeSet<_>, _>>()?;
     Ok(if own.is_empty() { bound.to_vec() } else { Vec::from_iter(own) })
 }
 
@@ -136,7 +139,7 @@ fn source(node: &Node<'_>, section: Section, bound: &[String]) -> Result<Source,
         "mapper",
     ])?;
     let cache = node.optional("cache", Node::boolean)?.unwrap_or(true);
-    let predicates = node.list("predicates")?.into_iter().map(|item| item.text().map(str::to_owned));
+    let predicates = entries(node, "predicates")?.into_iter().map(|item| item.text().map(str::to_owned));
     let source = Source {
         section,
         kind: values::kind(node)?,

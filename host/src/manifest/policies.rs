@@ -14,6 +14,7 @@ use crate::yaml::{self, Error, Node};
 /// The policies that are built into the binary.
 pub const DEFAULT_POLICIES: [&str; 4] = ["status-loop", "pod-restart", "health-check", "pvc-retention"];
 
+const POLICIES: usize = 100;
 const DEFAULT_MEMORY: usize = 64 << 20;
 const DEFAULT_TIME: Duration = Duration::from_secs(1);
 
@@ -32,6 +33,9 @@ pub fn role_nodes<'a>(spec: &Node<'a>) -> Result<Vec<(Role, Node<'a>)>, Error> {
 pub(super) fn parse(spec: &Node<'_>, directory: &Path) -> Result<BTreeMap<String, PolicySpec>, Error> {
     let mut listed = BTreeMap::new();
     for (name, node) in spec.optional("policies", Node::members)?.unwrap_or_default() {
+        if listed.len() == POLICIES {
+            return Err(node.error(format!("more than the limit of {POLICIES} policies")));
+        }
         listed.insert(name, policy(name, &node, directory)?);
     }
     let mut used = BTreeMap::new();

@@ -1,6 +1,7 @@
 use std::path::Path;
 use std::time::Duration;
 
+use rand::prelude::*;
 use serde_json::{Value, json};
 
 use super::*;
@@ -128,6 +129,35 @@ fn a_mistake_is_refused_with_its_line_and_cause() {
         assert!(refusal.starts_with("7:") && refusal.contains(cause), "{more} gave {refusal}");
     }
     assert!(read("reconciler: health-check").unwrap_err().contains("nothing would wake"));
+}
+
+#[test]
+fn lists_past_their_limits_are_refused() {
+    let many = |count: usize, item: &str| Vec::from_iter((0..count).map(|index| format!("a{index}{item}"))).join(", ");
+    assert!(minimal(&format!("namespaces: [{}]", many(1_001, ""))).unwrap_err().contains("limit of 1000"));
+    assert!(minimal(&format!("policies: {{{}}}", many(101, ": {module: a}"))).unwrap_err().contains("limit of 100"));
+}
+
+#[test]
+fn a_damaged_manifest_is_read_or_refused_with_a_line() {
+    let whole = serde_saphyr::to_string(document(FULL).value()).unwrap().into_bytes();
+    let mut random = StdRng::seed_from_u64(1);
+    let mut refused = 0;
+    for _ in 0..500 {
+        let mut bytes = whole.clone();
+        let at = random.random_range(0..bytes.len());
+        match *b"\n :-[]{}&*!|'\"#0\xc3$".choose(&mut random).unwrap() {
+            b'$' => bytes.truncate(at),
+            byte => bytes[at] = byte,
+        }
+        let parse_all =
+            |documents: Vec<Document>| documents.iter().try_for_each(|one| parse(&one.root(), Path::new("")).map(drop));
+        if let Err(error) = yaml::read(&bytes, Limits::MANIFEST).and_then(parse_all) {
+            assert!(error.position.is_some_and(|position| position.line > 0), "{error}");
+            refused += 1;
+        }
+    }
+    assert!(refused > 250, "only {refused} were refused");
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Wasmtime's settings, and the way from a module's bytes to machine code.
 
 use std::borrow::Cow;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use wasmparser::{Parser, Payload};
 use wasmtime::component::Component;
@@ -75,14 +76,17 @@ fn compile(bytes: &[u8]) -> Result<MachineCode, String> {
         let engine = Engine::new(&config()).map_err(|cause| format!("{cause:#}"))?;
         MachineCode::compile(&engine, &component).map_err(|cause| format!("is not valid WebAssembly: {cause:#}"))
     };
-    let threads = rayon::ThreadPoolBuilder::new().thread_name(|_| "compile".to_owned()).stack_size(8 << 20);
-    match std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
-        threads.build_scoped(rayon::ThreadBuilder::run, |pool| pool.install(work))
-    })) {
-        Ok(Ok(result)) => result,
-        Ok(Err(cause)) => Err(format!("cannot be compiled: {cause}")),
-        Err(_) => Err("made the compiler fail".to_owned()),
-    }
+    let mut threads = Vec::new();
+    let pool = rayon::ThreadPoolBuilder::new().spawn_handler(|thread| {
+        threads.push(std::thread::Builder::new().name("compile".into()).stack_size(8 << 20).spawn(|| thread.run())?);
+        Ok(())
+    });
+    let pool = pool.build().map_err(|cause| format!("cannot be compiled: {cause}"))?;
+    let result = catch_unwind(AssertUnwindSafe(|| pool.install(work)));
+    drop(pool);
+    // Only once a thread has ended can its heap be given back.
+    threads.into_iter().for_each(|thread| drop(thread.join()));
+    result.unwrap_or_else(|_| Err("made the compiler fail".to_owned()))
 }
 
 fn as_component(bytes: &[u8]) -> Result<Cow<'_, [u8]>, String> {

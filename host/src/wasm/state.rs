@@ -74,6 +74,7 @@ impl State {
         let state = loan.0.data_mut();
         (state.host, state.first_tick, state.slept) = (Some(Lent(host)), None, Duration::ZERO);
         state.last_error.clear();
+        state.wasi.last_lines.clear();
         loan.0.set_epoch_deadline(1);
         let result = call(loan.0);
         let state = loan.0.data_mut();

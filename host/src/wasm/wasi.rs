@@ -28,13 +28,13 @@ pub struct Wasi {
     elapsed: u32,
     /// Output since the last line break.
     lines: [Vec<u8>; 2],
-    /// The end of standard error, where a runtime says why it gives up.
-    last_lines: VecDeque<String>,
+    /// The end of standard error, where a runtime says why it gives up. Newest first.
+    pub last_lines: VecDeque<String>,
 }
 
 impl Wasi {
     pub fn last_words(&self) -> String {
-        Vec::from_iter(self.last_lines.iter().map(|line| line.trim())).join("; ")
+        Vec::from_iter(self.last_lines.iter().rev().map(String::as_str)).join("; ")
     }
 }
 
@@ -85,10 +85,11 @@ impl State {
         if stream == STDOUT {
             return self.log(Level::Info, &line);
         }
-        if self.wasi.last_lines.len() == 3 {
-            self.wasi.last_lines.pop_front();
+        // Indented lines are a stack's frames, which would crowd out the cause.
+        if !line.starts_with(char::is_whitespace) {
+            self.wasi.last_lines.truncate(2);
+            self.wasi.last_lines.push_front(line.to_string());
         }
-        self.wasi.last_lines.push_back(line.to_string());
         self.log(Level::Warn, &line)
     }
 

@@ -102,7 +102,12 @@ impl<'a> Node<'a> {
 
     /// Requires a map with no other members than these.
     pub fn only(&self, known: &[&str]) -> Result<(), Error> {
-        match self.members()?.into_iter().find(|(name, _)| !known.contains(name)) {
+        self.only_or(known, |_| false)
+    }
+
+    /// The same, but passes over members that are `ignored`.
+    pub fn only_or(&self, known: &[&str], ignored: impl Fn(&str) -> bool) -> Result<(), Error> {
+        match self.members()?.into_iter().find(|(name, _)| !known.contains(name) && !ignored(name)) {
             Some((name, member)) => Err(member.error(format!("unknown field; {}", suggestion(name, known)))),
             None => Ok(()),
         }

@@ -78,6 +78,8 @@ fn what_is_ambiguous_or_damaged_is_refused_with_its_line() {
     assert!(refusal("{\"a\": 1}\n{\"a\": 1,\n\"a\": 2}").starts_with("3:1: `a` is given twice"));
     assert!(refusal("labels: !legacy\n").contains("`!legacy` is read as a YAML tag"));
     assert!(refusal("a: 1\nb: {{ .Values.b }}").contains("template"));
+    assert!(refusal("a:\u{a0}1\nb: 2").contains("no-break space"));
+    assert!(refusal("// note\n{\"a\": 1}").contains("not `//`"));
     assert!(refusal(b"a: 1\nb: \xe9").starts_with("2:4: this is not UTF-8"));
     assert!(refusal("a: 1\n\0b: 2").starts_with("2:1: a NUL byte"));
     assert!(refusal("a: &a [*a]").contains("inside the value"));

@@ -119,8 +119,9 @@ impl<'a> Events<'a> {
         match self.parser.next_event() {
             Some(Ok((event, span))) => Ok((event, self.position(&span.start))),
             Some(Err(error)) => {
-                let line = self.text.lines().nth(error.marker().line().saturating_sub(1)).unwrap_or_default();
-                let hint = if line.contains("{{") { TEMPLATE } else { "" };
+                // The parser often notices a line late.
+                let near = self.text.lines().take(error.marker().line()).skip(error.marker().line().saturating_sub(2));
+                let hint = near.filter_map(likely_cause).last().unwrap_or_default();
                 Err(Error::at(self.position(error.marker()), format!("not valid YAML: {}{hint}", error.info())))
             }
             None => Ok((Event::StreamEnd, Position { line: self.lines_before + 1, column: 1 })),
@@ -133,6 +134,15 @@ impl<'a> Events<'a> {
 }
 
 const TEMPLATE: &str = "; is this a template that was not rendered?";
+
+fn likely_cause(line: &str) -> Option<&'static str> {
+    let causes = [
+        (line.contains("{{"), TEMPLATE),
+        (line.contains('\u{a0}'), "; a no-break space stands here or on the line before"),
+        (line.trim_start().starts_with("//"), "; a comment starts with `#`, not `//`"),
+    ];
+    causes.into_iter().find_map(|(applies, cause)| applies.then_some(cause))
+}
 
 impl Builder {
     pub fn new(limits: Limits) -> Self {

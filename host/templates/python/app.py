@@ -5,7 +5,7 @@ import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import datetime, timedelta, timezone
+from datetime import UTC, datetime, timedelta
 
 from componentize_py_types import Err
 from wit_world import exports
@@ -38,7 +38,7 @@ class Host:
             raise ValueError(error.value) from None
 
     def now(self) -> datetime:
-        return datetime.fromtimestamp(host.now_ms() / 1000, timezone.utc)
+        return datetime.fromtimestamp(host.now_ms() / 1000, UTC)
 
     def released(self) -> bool:
         return attempt.released()
