@@ -10,6 +10,7 @@ pub mod decide;
 pub mod load;
 pub mod manifest;
 pub mod model;
+pub mod offline;
 pub mod queue;
 pub mod wasm;
 pub mod yaml;

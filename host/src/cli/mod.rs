@@ -7,6 +7,7 @@ mod logging;
 mod new;
 mod output;
 mod rbac;
+mod test;
 
 use std::process::ExitCode;
 use std::sync::LazyLock;
@@ -34,6 +35,8 @@ enum Command {
     New(new::Args),
     /// Print the least RBAC that these controllers need
     Rbac(rbac::Args),
+    /// Run YAML cases against compiled policies, with no cluster
+    Test(test::Args),
     /// Print a completion script for a shell
     #[command(alias = "completion")]
     Completions { shell: clap_complete::Shell },
@@ -47,6 +50,7 @@ pub fn main() -> ExitCode {
         Command::Check(args) => check::run(args),
         Command::New(args) => new::run(args),
         Command::Rbac(args) => rbac::run(args),
+        Command::Test(args) => test::run(args),
         Command::Completions { shell } => completions(shell),
     };
     result.unwrap_or_else(|error| {

@@ -4,3 +4,4 @@ mod check;
 mod new;
 mod rbac;
 mod support;
+mod test;

@@ -1,0 +1,57 @@
+//! `trimtab test`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, ensure};
+use serde_json::json;
+
+use super::output::{self, Format};
+use crate::load::{self, Loader};
+use crate::offline::{Suite, junit};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Files of cases, or directories to search for them
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Run only the cases whose name contains this
+    #[arg(long, value_name = "TEXT")]
+    run: Option<String>,
+    /// Repeat each settle with a restart after each write and with each write refused once, and check dropped events
+    #[arg(long)]
+    faults: bool,
+    /// Also write the results to this file as JUnit XML
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+    /// The form of the result
+    #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
+    output: Format,
+    #[command(flatten)]
+    load: load::Options,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let (loader, filter) = (Loader::new(args.load)?, args.run.unwrap_or_default());
+    let (mut cases, mut printed) = (Vec::new(), Ok(()));
+    Suite::new(&loader, args.faults, &filter).run(&args.paths, &mut |case| {
+        if args.output == Format::Text && printed.is_ok() {
+            printed = output::print(&case);
+        }
+        cases.push(case);
+    });
+    printed?;
+    ensure!(!cases.is_empty(), "no case has `{filter}` in its name");
+    let passed = cases.iter().filter(|case| case.ok).count();
+    let failed = cases.len() - passed;
+    match args.output {
+        Format::Text => output::print(format_args!("{passed} passed, {failed} failed"))?,
+        Format::Json => {
+            output::print_json(&json!({"ok": failed == 0, "passed": passed, "failed": failed, "cases": cases}))?
+        }
+    }
+    if let Some(file) = &args.junit {
+        std::fs::write(file, junit(&cases)).with_context(|| format!("cannot write {}", file.display()))?;
+    }
+    Ok(if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}

@@ -1,0 +1,153 @@
+//! Whether two runs ended alike, apart from what time and chance decide.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+
+use super::matching::{member, section, shown};
+use super::server::Server;
+use crate::model::{FieldPath, Key, Target, same_value};
+
+type Path = Vec<String>;
+
+const BOOKKEEPING: [&str; 4] = ["name", "uid", "resourceVersion", "generation"];
+
+/// Every object, oldest first.
+pub struct EndState(Vec<(Target, Value)>);
+
+impl EndState {
+    pub fn of(server: &Server) -> Self {
+        let creations = server.log().iter().filter(|commit| commit.before.is_none());
+        let alive = creations.filter_map(|commit| {
+            let target = Target::new(&commit.kind, commit.object.key());
+            let value = server.value(&target).filter(|value| value["metadata"]["uid"] == commit.object.uid())?;
+            Some((target, value.clone()))
+        });
+        Self(alive.collect())
+    }
+}
+
+pub struct Comparison<'a> {
+    expected: EndState,
+    /// The addresses that every seed gives. Other objects are told apart only by kind, namespace and `generateName`.
+    steady: BTreeSet<Target>,
+    /// For each group, the fields that change with the seed.
+    by_chance: BTreeMap<Target, BTreeSet<Path>>,
+    may_differ: &'a [FieldPath],
+}
+
+impl<'a> Comparison<'a> {
+    pub fn new(expected: EndState, other_seeds: &[EndState], may_differ: &'a [FieldPath]) -> Self {
+        let everywhere =
+            |target: &Target| other_seeds.iter().all(|other| other.0.iter().any(|(theirs, _)| theirs == target));
+        let named = expected
+            .0
+            .iter()
+            .filter(|(target, value)| value["metadata"]["generateName"].is_null() && everywhere(target));
+        let steady = named.map(|(target, _)| target.clone()).collect();
+        let mut comparison = Self { expected, steady, by_chance: BTreeMap::new(), may_differ };
+        let mut by_chance = BTreeMap::<_, BTreeSet<_>>::new();
+        for other in other_seeds {
+            let theirs = comparison.groups(other);
+            for (group, ours) in comparison.groups(&comparison.expected) {
+                let pairs = ours.iter().zip(theirs.get(&group).into_iter().flatten());
+                let paths = pairs.flat_map(|(ours, theirs)| differing(&ours.1, &theirs.1)).map(|found| found.path);
+                by_chance.entry(group).or_default().extend(paths);
+            }
+        }
+        comparison.by_chance = by_chance;
+        comparison
+    }
+
+    fn groups<'s>(&self, state: &'s EndState) -> BTreeMap<Target, Vec<&'s (Target, Value)>> {
+        let mut groups = BTreeMap::<_, Vec<_>>::new();
+        for entry @ (target, value) in &state.0 {
+            let pattern = format!("{}*", value["metadata"]["generateName"].as_str().unwrap_or_default());
+            let key = if self.steady.contains(target) {
+                target.key.clone()
+            } else {
+                Key::new(target.key.namespace(), &pattern)
+            };
+            groups.entry(Target::new(&target.kind, &key)).or_default().push(entry);
+        }
+        groups
+    }
+
+    pub fn differences(&self, found: &EndState) -> Vec<String> {
+        let (expected, mut found) = (self.groups(&self.expected), self.groups(found));
+        let mut problems = Vec::new();
+        for (group, ours) in &expected {
+            let mut theirs = found.remove(group).unwrap_or_default();
+            if theirs.len() != ours.len() {
+                problems.push(format!("{group}: {} of them, and {} without the fault", theirs.len(), ours.len()));
+                continue;
+            }
+            for (_, object) in ours {
+                let compared =
+                    theirs.iter().enumerate().map(|(index, (_, other))| (index, self.between(group, object, other)));
+                let Some((index, lines)) = compared.min_by_key(|(_, lines)| lines.len()) else { continue };
+                let (target, _) = theirs.remove(index);
+                problems.extend((!lines.is_empty()).then(|| section(format!("{target}:"), lines)));
+            }
+        }
+        problems.extend(found.into_values().flatten().map(|(target, object)| match &object["metadata"] {
+            metadata if metadata["deletionTimestamp"].is_null() => format!("{target} exists only with the fault"),
+            metadata => format!("{target} is still held by the finalizers {}", metadata["finalizers"]),
+        }));
+        problems
+    }
+
+    fn between(&self, group: &Target, expected: &Value, found: &Value) -> Vec<String> {
+        let is_time = |value: &Value| value.as_str().is_some_and(|text| text.parse::<jiff::Timestamp>().is_ok());
+        let counts = |Difference { path, expected, found, .. }: &Difference<'_>| {
+            let bookkeeping =
+                matches!(&path[..], [first, name] if first == "metadata" && BOOKKEEPING.contains(&name.as_str()));
+            !(bookkeeping
+                || is_time(expected) && is_time(found)
+                || self.may_differ.iter().any(|allowed| path.starts_with(&allowed.0))
+                || self.by_chance.get(group).is_some_and(|paths| paths.contains(path)))
+        };
+        let line = |one: Difference<'_>| {
+            format!("{}: {}, and {} without the fault", one.place, shown(one.found), shown(one.expected))
+        };
+        differing(expected, found).into_iter().filter(counts).map(line).collect()
+    }
+}
+
+struct Difference<'a> {
+    /// Without the indexes of lists.
+    path: Path,
+    place: String,
+    expected: &'a Value,
+    found: &'a Value,
+}
+
+fn differing<'a>(expected: &'a Value, found: &'a Value) -> Vec<Difference<'a>> {
+    let mut open = vec![Difference { path: Path::new(), place: String::new(), expected, found }];
+    let mut differences = Vec::new();
+    while let Some(one) = open.pop() {
+        match (one.expected, one.found) {
+            (ours, theirs) if same_value(ours, theirs) => {}
+            (Value::Object(ours), Value::Object(theirs)) => {
+                open.extend(ours.keys().chain(theirs.keys()).collect::<BTreeSet<_>>().into_iter().rev().map(|name| {
+                    Difference {
+                        path: one.path.iter().chain([name]).cloned().collect(),
+                        place: member(&one.place, name),
+                        expected: &one.expected[name],
+                        found: &one.found[name],
+                    }
+                }));
+            }
+            (Value::Array(ours), Value::Array(theirs)) if ours.len() == theirs.len() => {
+                open.extend(ours.iter().zip(theirs).enumerate().rev().map(|(index, (expected, found))| Difference {
+                    path: one.path.clone(),
+                    place: format!("{}[{index}]", one.place),
+                    expected,
+                    found,
+                }));
+            }
+            _ => differences.push(one),
+        }
+    }
+    differences
+}

@@ -1,0 +1,62 @@
+apiVersion: trimtab.dev/v1alpha1
+kind: Test
+metadata: {name: claims-follow-the-set-and-an-edit-is-repaired}
+spec:
+  manifest: ../../manifests/pvc-retention.yaml
+  given:
+    - apiVersion: apps/v1
+      kind: StatefulSet
+      metadata: {namespace: shop, name: db}
+      spec:
+        replicas: 2
+        selector: {matchLabels: &labels {app: db}}
+        volumeClaimTemplates: [{metadata: {name: data}}]
+        persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete, whenScaled: Retain}
+    - {apiVersion: v1, kind: PersistentVolumeClaim, metadata: {namespace: shop, name: data-db-0, labels: *labels}}
+    - {apiVersion: v1, kind: PersistentVolumeClaim, metadata: {namespace: shop, name: data-db-internal-0, labels: *labels}}
+    - apiVersion: v1
+      kind: PersistentVolumeClaim
+      metadata:
+        namespace: shop
+        name: data-db-1
+        labels: *labels
+        ownerReferences: [{apiVersion: example.com/v1, kind: Backup, name: nightly, controller: true}]
+  steps:
+    - settle: {}
+      expect:
+        writes: [{target: {key: shop/data-db-0}}]
+        events: [{reason: ConflictingController, message: {$contains: data-db-1}}]
+        objects:
+          - &owned
+            kind: PersistentVolumeClaim
+            metadata: {name: data-db-0, ownerReferences: [{kind: StatefulSet, name: db, controller: true}]}
+    - patch: {kind: PersistentVolumeClaim, metadata: {name: data-db-0, ownerReferences: null}}
+    - settle: {}
+      expect: {objects: [*owned]}
+    - patch: {kind: StatefulSet, metadata: {name: db}, spec: {persistentVolumeClaimRetentionPolicy: {whenDeleted: Retain}}}
+    - settle: {}
+      expect:
+        absent: [{kind: PersistentVolumeClaim, metadata: {ownerReferences: {$contains: {kind: StatefulSet}}}}]
+        count: [{of: {kind: PersistentVolumeClaim}, is: 3}]
+---
+apiVersion: trimtab.dev/v1alpha1
+kind: Test
+metadata: {name: an-orphaning-delete-is-left-alone}
+spec:
+  manifest: ../../manifests/pvc-retention.yaml
+  given:
+    - apiVersion: apps/v1
+      kind: StatefulSet
+      metadata: {namespace: shop, name: db, finalizers: [orphan]}
+      spec:
+        selector: {matchLabels: {app: db}}
+        volumeClaimTemplates: [{metadata: {name: data}}]
+        persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete}
+    - {apiVersion: v1, kind: PersistentVolumeClaim, metadata: {namespace: shop, name: data-db-0, labels: {app: db}}}
+  steps:
+    - settle: {}
+      expect: {writes: [{target: {key: shop/data-db-0}}]}
+    - delete: {kind: StatefulSet, metadata: {name: db}}
+    - patch: {kind: PersistentVolumeClaim, metadata: {name: data-db-0, ownerReferences: null}}
+    - settle: {}
+      expect: {writes: []}
