@@ -9,12 +9,14 @@ use serde_json::json;
 use crate::{Context, FieldPath, Object, Plan, Progress, Request, Result, Timestamp};
 
 const LONGEST_BACKOFF_SECONDS: u64 = 300;
+/// The host's limit on the calls of one key that are pending or have a result.
+const MOST_CALLS: usize = 1000;
 
 /// Where one of [`Calls`] stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum CallState {
-    /// Its Pod is not Ready.
+    /// Its Pod is not Ready, or the key has as many calls as the host allows.
     Waiting,
     /// It has been sent.
     Running,
@@ -88,6 +90,9 @@ pub struct Calls<'a> {
     /// What every id ends with.
     round: String,
     accepted: Vec<u16>,
+    retried: Vec<u16>,
+    /// How many more ids the host can take.
+    room: usize,
     stored: BTreeMap<String, CallRecord>,
     records: Vec<CallRecord>,
     /// The ids whose call or result the host must keep.
@@ -105,6 +110,8 @@ impl<'a> Calls<'a> {
             member,
             round: format!("{}/{}", keeper.uid(), keeper.generation().unwrap_or_default()),
             accepted: Vec::new(),
+            retried: Vec::new(),
+            room: MOST_CALLS.saturating_sub(cx.call_ids().len()),
             stored: stored.into_iter().map(|record| (record.id.clone(), record)).collect(),
             records: Vec::new(),
             in_use: BTreeSet::new(),
@@ -112,10 +119,24 @@ impl<'a> Calls<'a> {
         })
     }
 
-    /// Counts this status as success too, such as 404 for a `DELETE`.
-    pub fn accept(mut self, status: u16) -> Self {
-        self.accepted.push(status);
+    /// Counts these statuses as success too, such as 404 for a `DELETE`.
+    pub fn accept(mut self, statuses: impl IntoIterator<Item = u16>) -> Self {
+        self.accepted.extend(statuses);
         self
+    }
+
+    /// Tries again after these statuses too, such as 401 while a token is being replaced.
+    pub fn retry_on(mut self, statuses: impl IntoIterator<Item = u16>) -> Self {
+        self.retried.extend(statuses);
+        self
+    }
+
+    /// Whether the record has a call of this name that was sent and not answered, so the peer may yet act on it.
+    pub fn is_in_doubt(&self, name: &str) -> bool {
+        self.stored.values().any(|record| {
+            let unfinished = matches!(record.state, CallState::Running | CallState::Retrying);
+            record.name == name && unfinished && !matches!(self.cx.progress(&record.id), Progress::Answered(_))
+        })
     }
 
     /// Makes the call of this name once. While the record is not yet stored, `cx.progress(&record.id)` has the answer.
@@ -152,15 +173,20 @@ impl<'a> Calls<'a> {
                 (record.state, record.retry_at, record.message) = (CallState::Done, None, None);
             }
             Progress::Answered(response) if !counted => {
-                let passing = matches!(response.status, 408 | 429 | 500..);
+                let passing = matches!(response.status, 408 | 429 | 500..) || self.retried.contains(&response.status);
                 record.fail(format!("HTTP {}", response.status), passing.then_some(now));
             }
             Progress::Failed(cause) if !counted => record.fail(cause, Some(now)),
             _ if record.retry_at.is_some_and(|due| due > now) => {}
+            Progress::Unsent if self.room == 0 && request.is_some() => {
+                (record.state, record.retry_at) = (CallState::Waiting, None);
+                self.sends = std::mem::take(&mut self.sends).requeue_after(Duration::from_secs(1));
+            }
             _ => {
                 record.retry_at = None;
                 record.state = if request.is_some() { CallState::Running } else { CallState::Waiting };
                 if let Some(request) = request {
+                    self.room = self.room.saturating_sub(1);
                     self.sends = std::mem::take(&mut self.sends).call(&record.id, request);
                 }
             }

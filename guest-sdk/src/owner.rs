@@ -191,7 +191,8 @@ impl Context {
         self.dependents(owner, kind, Follow::Controller)
     }
 
-    /// Every object of `kind` below `owner`, nearest first. It does not look below those.
+    /// Every object of `kind` below `owner`, nearest first. It does not look below those. It searches every
+    /// readable kind, so none may have `cache: false`; [`children`](Self::children) searches one.
     pub fn descendants(&self, owner: &Object, kind: Kind, follow: Follow) -> Result<Vec<Object>> {
         walk(owner, kind, &|above| {
             let mut below = Vec::new();

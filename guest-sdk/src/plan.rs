@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::{Action, Apply, Call, Condition, Delete, Error, Notice, Object, Patch, Request, Target};
+use crate::{Action, Apply, Call, Condition, Context, Delete, Error, Notice, Object, Patch, Request, Target};
 
 /// What follows a plan. It replaces any timer that an earlier plan set.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -114,6 +114,31 @@ impl Plan {
         self.push(Action::SetCondition(target.into(), condition))
     }
 
+    /// Sets `condition` if every write so far succeeds. Once one has been refused, sets it False instead, with reason
+    /// `WriteRefused` and the server's words, until they all succeed. Call it last.
+    ///
+    /// The condition never flaps, not even when the host restarts and forgets the refusal: without a known refusal
+    /// the plan stops at the first, and so does not reach the condition.
+    ///
+    /// ```
+    /// # use trimtab_sdk::prelude::*;
+    /// let (app, service) = (Object::new(DEPLOYMENT, "shop/web"), Object::new(SERVICE, "shop/web"));
+    /// let plan = |cx| Plan::new().apply(service.clone()).set_condition_or_refusal(&cx, &app, Condition::yes("Ready", "Up"));
+    /// assert!(plan(Context::fake([])).condition(&app, "Ready").is_true());
+    ///
+    /// let refused = plan(Context::fake([]).with_refusal(Refusal::new(&service, 403, "Forbidden", "exceeded quota")));
+    /// assert_eq!(refused.condition(&app, "Ready").message, "Service shop/web: exceeded quota");
+    /// ```
+    pub fn set_condition_or_refusal(self, cx: &Context, target: impl Into<Target>, condition: Condition) -> Self {
+        let refusals: Vec<_> = cx.refusals().iter().map(ToString::to_string).collect();
+        if refusals.is_empty() {
+            return Self { keep_going: false, ..self }.set_condition(target, condition);
+        }
+        let refused = Condition::no(condition.name, "WriteRefused").with_message(refusals.join("; "));
+        // The timer counts only if nothing is refused this time, and then brings the pass that clears the condition.
+        self.keep_going().set_condition(target, refused).requeue_after(Duration::ZERO)
+    }
+
     /// Adds a finalizer. [`Finalizer`](crate::Finalizer) covers the whole life cycle.
     pub fn add_finalizer(self, target: impl Into<Target>, name: impl Into<String>) -> Self {
         self.push(Action::AddFinalizer(target.into(), name.into()))
@@ -147,6 +172,11 @@ impl Plan {
     /// Cancels the call of this id, and drops its result.
     pub fn forget(self, id: impl Into<String>) -> Self {
         self.push(Action::Forget(id.into()))
+    }
+
+    /// Cancels every call of this key, and drops their results.
+    pub fn forget_all(self, cx: &Context) -> Self {
+        cx.call_ids().into_iter().fold(self, Self::forget)
     }
 
     /// An action newer than this SDK, in the form that test cases use. A host that does not know it refuses the plan.

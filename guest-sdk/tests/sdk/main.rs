@@ -1,1 +1,4 @@
+mod calls;
+mod objects;
 mod queries;
+mod values;

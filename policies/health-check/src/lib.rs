@@ -65,9 +65,6 @@ impl Policy for HealthCheck {
             needs = needs.fields(owner, ["metadata.generation", "status.conditions"]).verbs(owner, [Verb::Status]);
             needs =
                 workload_kinds(setup).fold(needs, |needs, kind| needs.fields(kind, workload::fields(kind, self.rule)));
-        } else {
-            // Another reconciler judges health, by fields that only it knows, so every change must reach it.
-            needs = setup.shown().iter().copied().fold(needs, Needs::whole);
         }
         needs
     }
