@@ -1,0 +1,8 @@
+apiVersion: example.com/v1
+kind: Rebalance
+metadata:
+  name: spread
+spec:
+  database: db
+  port: 8080
+  path: /rebalance

@@ -1,0 +1,81 @@
+apiVersion: trimtab.dev/v1alpha1
+kind: Test
+metadata: {name: makes-its-children}
+spec:
+  manifest: ../webapp.yaml
+  given:
+    - apiVersion: example.com/v1
+      kind: WebApp
+      metadata: {namespace: shop, name: web, uid: app}
+      spec: {image: "web:1", replicas: 2, port: 80}
+  steps:
+    - settle: {within: 1m}
+      expect:
+        objects:
+          - kind: Deployment
+            metadata: {namespace: shop, name: web, ownerReferences: [{kind: WebApp, name: web, controller: true}]}
+            spec: {replicas: 2, template: {spec: {containers: [{image: "web:1"}]}}}
+          - kind: Service
+            metadata: {namespace: shop, name: web}
+            spec: {ports: [{port: 80}]}
+          - kind: Secret
+            metadata: {namespace: shop, name: web-password}
+          - kind: WebApp
+            metadata: {namespace: shop, name: web}
+            status: {conditions: [{type: Ready, status: "False", reason: Unavailable}]}
+---
+apiVersion: trimtab.dev/v1alpha1
+kind: Test
+metadata: {name: prunes-the-service-and-counts-restarts}
+spec:
+  manifest: ../webapp.yaml
+  given:
+    - apiVersion: example.com/v1
+      kind: WebApp
+      metadata: {namespace: shop, name: web, uid: app}
+      spec: {image: "web:1"}
+    - apiVersion: v1
+      kind: Service
+      metadata:
+        namespace: shop
+        name: web
+        labels: &labels {app.kubernetes.io/managed-by: webapp}
+        ownerReferences: &app [{apiVersion: example.com/v1, kind: WebApp, name: web, uid: app, controller: true}]
+    - apiVersion: apps/v1
+      kind: Deployment
+      metadata: {namespace: shop, name: web, uid: deployment, labels: *labels, ownerReferences: *app}
+    - apiVersion: apps/v1
+      kind: ReplicaSet
+      metadata:
+        namespace: shop
+        name: web-1
+        uid: replicas
+        labels: *labels
+        ownerReferences: [{apiVersion: apps/v1, kind: Deployment, name: web, uid: deployment, controller: true}]
+    - &restarted
+      apiVersion: v1
+      kind: Pod
+      metadata: &pod
+        namespace: shop
+        name: web-1-a
+        labels: *labels
+        ownerReferences: [{apiVersion: apps/v1, kind: ReplicaSet, name: web-1, uid: replicas, controller: true}]
+      status: {containerStatuses: [{name: app, restartCount: 1}]}
+  steps:
+    - event:
+        before: {apiVersion: v1, kind: Pod, metadata: *pod}
+        after: *restarted
+      expect: {keys: [shop/web]}
+    - event:
+        before: *restarted
+        after: {apiVersion: v1, kind: Pod, metadata: *pod, status: {containerStatuses: [{name: app, restartCount: 1, ready: true}]}}
+      expect: {droppedBy: pod-restart}
+    - reconcile: shop/web
+      expect:
+        actions:
+          - create: {object: {kind: Secret}}
+          - apply: {object: {kind: Deployment}}
+          - delete: {target: {kind: Service, key: shop/web}}
+          - patch: {body: {status: {restarts: 1}}}
+          - setCondition: {type: Ready}
+        outcome: done
