@@ -5,8 +5,10 @@
 pub mod cache;
 pub mod calls;
 pub mod cli;
+pub mod cluster;
 pub mod controller;
 pub mod decide;
+pub mod live;
 pub mod load;
 pub mod manifest;
 pub mod model;

@@ -29,6 +29,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run the controllers in these directories
+    Run(Box<crate::live::Options>),
     /// Load and verify manifests and modules, with no cluster
     Check(check::Args),
     /// Start a policy project that builds, tests and runs as generated
@@ -47,6 +49,7 @@ pub fn main() -> ExitCode {
     let Cli { command, logging } = Cli::parse();
     logging.install();
     let result = match command {
+        Command::Run(options) => crate::live::run(*options).map(|()| ExitCode::SUCCESS),
         Command::Check(args) => check::run(args),
         Command::New(args) => new::run(args),
         Command::Rbac(args) => rbac::run(args),

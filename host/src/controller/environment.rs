@@ -58,6 +58,11 @@ impl ApiError {
         Self::new(0, "NoReply", message)
     }
 
+    /// Whether the object does not exist, as opposed to its whole kind.
+    pub fn is_absent(&self) -> bool {
+        self.code == 404 && self.reason == "NotFound"
+    }
+
     /// Whether the write may have happened all the same.
     pub fn is_ambiguous(&self) -> bool {
         self.code == 0 || self.code >= 500

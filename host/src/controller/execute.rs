@@ -253,7 +253,7 @@ impl<'a> Execution<'a> {
             }
         }
         let reply = match reply {
-            Err(error) if error.code == 404 && removes => Written::Gone,
+            Err(error) if error.is_absent() && removes => Written::Gone,
             Err(error) if error.code == 409 && doubted => Written::Accepted { version: None },
             Err(error) if error.is_ambiguous() || doubted => return Err(error).inspect_err(doubt),
             reply => reply?,

@@ -1,0 +1,265 @@
+//! Keeps one feed equal to the API server: list, watch, and list again when the watch cannot go on.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http_body_util::BodyExt;
+use kube::client::Body;
+use parking_lot::Mutex;
+use tokio::sync::{Notify, watch};
+use tokio::time::Instant;
+
+use super::list::{WatchEvent, page_request, read_event, read_page, watch_request};
+use super::{Api, Discovery, Finding, Resource, Task, jittered};
+use crate::cache::{Feed, Scope};
+use crate::controller::ApiError;
+use crate::model::Fields;
+use crate::queue::Backoff;
+
+/// A watch that lasted this long has worked, whatever ended it.
+const HEALTHY: Duration = Duration::from_secs(5);
+/// Far above any object that etcd will store.
+const LONGEST_EVENT: usize = 64 << 20;
+
+#[derive(Clone, Debug)]
+pub struct Health {
+    /// What the feed keeps of every object, once it is filled and watched.
+    pub synced: Option<Arc<Fields>>,
+    pub problem: Option<String>,
+    /// When the server last sent anything.
+    pub heard: Instant,
+}
+
+pub struct Watch {
+    pub feed: Arc<Feed>,
+    wanted: watch::Sender<Arc<Fields>>,
+    health: Arc<Mutex<Health>>,
+    _task: Task,
+}
+
+impl Watch {
+    /// With `optional`, a kind that is not installed counts as empty. `changed` is told when the health changes.
+    pub fn start(
+        api: Api,
+        discovery: Arc<Discovery>,
+        scope: Scope,
+        optional: bool,
+        fields: Fields,
+        changed: Arc<Notify>,
+    ) -> Self {
+        let feed = Feed::new(scope);
+        let (wanted, fields) = watch::channel(Arc::new(fields));
+        let health = Arc::new(Mutex::new(Health { synced: None, problem: None, heard: Instant::now() }));
+        let watcher = Watcher {
+            api,
+            discovery,
+            feed: feed.clone(),
+            optional,
+            health: health.clone(),
+            changed,
+            listed: None,
+            version: None,
+        };
+        Self { feed, wanted, health, _task: Task::spawn(watcher.run(fields)) }
+    }
+
+    /// Lists again if the feed does not keep these fields yet.
+    pub fn require(&self, fields: &Fields) {
+        self.wanted
+            .send_if_modified(|wanted| (!wanted.covers(fields)).then(|| Arc::make_mut(wanted).add(fields)).is_some());
+    }
+
+    pub fn health(&self) -> Health {
+        self.health.lock().clone()
+    }
+}
+
+struct Watcher {
+    api: Api,
+    discovery: Arc<Discovery>,
+    feed: Arc<Feed>,
+    optional: bool,
+    health: Arc<Mutex<Health>>,
+    changed: Arc<Notify>,
+    /// The fields of the last complete list.
+    listed: Option<Arc<Fields>>,
+    /// Where the watch goes on; `None` calls for a list.
+    version: Option<String>,
+}
+
+impl Watcher {
+    async fn run(mut self, mut wanted: watch::Receiver<Arc<Fields>>) {
+        let mut finding = self.discovery.follow(&self.feed.scope.kind);
+        let mut failures = 0;
+        loop {
+            let fields = wanted.borrow_and_update().clone();
+            let found = finding.borrow_and_update().clone();
+            let work = async {
+                match found {
+                    Finding::Found(resource) => {
+                        let (lasted, result) = self.follow(&resource, &fields).await;
+                        // A changed CRD ends its watches.
+                        self.discovery.doubt(&self.feed.scope.kind);
+                        if lasted >= HEALTHY.min(self.api.watch_timeout() / 2) {
+                            failures = 0;
+                            if result.is_ok() {
+                                return;
+                            }
+                        }
+                        if let Err(problem) = result {
+                            self.report(None, Some(problem));
+                        }
+                        failures = u32::saturating_add(failures, 1);
+                        return tokio::time::sleep(jittered(Backoff::WATCH.after(failures - 1))).await;
+                    }
+                    Finding::Missing(_) if self.optional => {
+                        let version = self.feed.store().version();
+                        self.feed.replace(Vec::new(), version);
+                        self.version = None;
+                        self.report(Some(&fields), None);
+                    }
+                    Finding::Missing(why) | Finding::Unknown(why) => {
+                        self.version = None;
+                        self.report(None, Some(why));
+                    }
+                }
+                std::future::pending().await
+            };
+            tokio::select! {
+                () = work => {}
+                Ok(()) = wanted.changed() => {}
+                Ok(()) = finding.changed() => {}
+            }
+        }
+    }
+
+    fn report(&self, synced: Option<&Arc<Fields>>, problem: Option<String>) {
+        let mut health = self.health.lock();
+        let (kind, scope) = (self.feed.scope.kind.to_string(), self.feed.scope.to_string());
+        match (&health.problem, &problem) {
+            (old, Some(new)) if old.as_ref() != Some(new) => {
+                tracing::warn!(kind, scope, cause = new, "watch failed; retrying")
+            }
+            (Some(_), None) => tracing::info!(kind, scope, "watch recovered"),
+            _ => {}
+        }
+        health.problem = problem;
+        health.synced = synced.cloned().or(health.synced.take());
+        self.changed.notify_one();
+    }
+
+    /// Returns how long the watch was open.
+    async fn follow(&mut self, resource: &Resource, fields: &Arc<Fields>) -> (Duration, Result<(), String>) {
+        let failed = |verb, error: ApiError| format!("cannot {verb} {}: {error}", resource.name);
+        if self.version.is_none() || self.listed.as_ref() != Some(fields) {
+            match self.list(resource, fields).await {
+                Ok(()) => {}
+                // The snapshot behind the pages has expired.
+                Err(error) if error.code == 410 => return (Duration::ZERO, Ok(())),
+                Err(error) => return (Duration::ZERO, Err(failed("list", error))),
+            }
+        }
+        let timeout = jittered(self.api.watch_timeout()).as_secs().max(1);
+        let request =
+            watch_request(resource, &self.feed.scope, fields, self.version.as_deref().unwrap_or_default(), timeout);
+        let (lasted, result) = match self.api.open(request).await {
+            Err(error) => (Duration::ZERO, Err(error)),
+            Ok(response) => {
+                let opened = Instant::now();
+                self.health.lock().heard = opened;
+                self.report(Some(fields), None);
+                let deadline = Duration::from_secs(timeout + timeout.min(5));
+                let stalled = |_| Err(ApiError::no_reply("the connection went silent"));
+                let result = tokio::time::timeout(deadline, self.stream(response.into_body(), fields)).await;
+                (opened.elapsed(), result.unwrap_or_else(stalled))
+            }
+        };
+        match result {
+            // 504 is how the server says that it has not reached that version.
+            Err(error) if error.code == 410 || error.code == 504 && error.reason == "Timeout" => {
+                self.version = None;
+                (lasted, Ok(()))
+            }
+            result => (lasted, result.map_err(|error| failed("watch", error))),
+        }
+    }
+
+    async fn list(&mut self, resource: &Resource, fields: &Arc<Fields>) -> Result<(), ApiError> {
+        let (mut objects, mut next) = (Vec::new(), String::new());
+        let same_fields = self.listed.as_ref() == Some(fields);
+        loop {
+            let text = self.api.text(page_request(resource, &self.feed.scope, fields, &next)).await?;
+            let page = read_page(&self.feed.scope.kind, fields, &text, |object| {
+                // Sharing what has not changed keeps a second list from doubling the memory.
+                let store = self.feed.store();
+                let cached = store.get(object.key()).filter(|cached| same_fields && cached.same_version(&object));
+                objects.push(cached.cloned().unwrap_or(object));
+            });
+            let page = page.ok_or_else(|| ApiError::no_reply("the reply is not a list of objects"))?;
+            if page.next.is_empty() {
+                self.feed.replace(objects, page.version.parse().unwrap_or(0));
+                (self.listed, self.version) = (Some(fields.clone()), Some(page.version));
+                return Ok(());
+            }
+            next = page.next;
+        }
+    }
+
+    async fn stream(&mut self, mut body: Body, fields: &Fields) -> Result<(), ApiError> {
+        let (mut partial, mut scratch) = (Vec::new(), String::new());
+        while let Some(frame) = body.frame().await {
+            let Ok(data) = frame.map_err(|error| self.api.unreachable(&error))?.into_data() else { continue };
+            self.health.lock().heard = Instant::now();
+            let mut rest = &data[..];
+            while let Some(end) = memchr::memchr(b'\n', rest) {
+                if partial.is_empty() {
+                    self.take(&rest[..end], fields, &mut scratch)?;
+                } else {
+                    partial.extend_from_slice(&rest[..end]);
+                    self.take(&partial, fields, &mut scratch)?;
+                    partial.clear();
+                }
+                rest = &rest[end + 1..];
+            }
+            partial.extend_from_slice(rest);
+            if partial.len() > LONGEST_EVENT {
+                return Err(self.garbled());
+            }
+        }
+        Ok(())
+    }
+
+    fn take(&mut self, line: &[u8], fields: &Fields, scratch: &mut String) -> Result<(), ApiError> {
+        if line.trim_ascii().is_empty() {
+            return Ok(());
+        }
+        let event =
+            std::str::from_utf8(line).ok().and_then(|line| read_event(&self.feed.scope.kind, fields, line, scratch));
+        match event.ok_or_else(|| self.garbled())? {
+            WatchEvent::Put(object) => {
+                self.version = Some(object.resource_version().into_owned());
+                self.feed.put(object);
+            }
+            WatchEvent::Deleted(object) => {
+                self.version = Some(object.resource_version().into_owned());
+                self.feed.remove(&object);
+            }
+            WatchEvent::Bookmark(version) => {
+                self.feed.advance(version.parse().unwrap_or(0));
+                self.version = Some(version);
+            }
+            WatchEvent::Error(error) => {
+                // Going on from the same version would most likely meet the same error.
+                self.version.take_if(|_| error.code != 429);
+                return Err(error);
+            }
+        }
+        Ok(())
+    }
+
+    /// Skipping the event would leave the cache wrong, so only a list can mend this.
+    fn garbled(&mut self) -> ApiError {
+        self.version = None;
+        ApiError::no_reply("an event could not be read")
+    }
+}
