@@ -1,0 +1,1 @@
+//! HTTP calls and secondary controllers, against loopback servers.

@@ -1,0 +1,1 @@
+//! Explain, the status page, dry runs, recording and replay.

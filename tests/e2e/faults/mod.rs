@@ -1,0 +1,1 @@
+//! Faults that operators are known for.

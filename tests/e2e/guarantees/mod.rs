@@ -1,0 +1,1 @@
+//! The guarantees, each in a test named after it.

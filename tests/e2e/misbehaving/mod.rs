@@ -1,0 +1,1 @@
+//! Policies that break a limit or a grant.

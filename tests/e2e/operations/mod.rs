@@ -1,0 +1,1 @@
+//! Reloads, leader election, impersonation and metrics.

@@ -1,0 +1,1 @@
+//! The default policies, the demo, and the host's start and stop.
