@@ -1,17 +1,20 @@
 //! What a controller tells logs, metrics, explanations and recordings.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
 
 use crate::decide::{Decision, Route};
 use crate::manifest::{Program, Source};
-use crate::model::{Change, Failure, FieldPath, Key, Object, Outcome, Refusal, Target, Time};
+use crate::model::{Change, Failure, FieldPath, Key, Kind, Object, Outcome, Refusal, Target, Time, Traits};
 use crate::queue::{Arrival, HotLoop, Turn, Waits};
 
 /// Called with no lock of the controller held. `changed` holds up the watch, so it must be quick.
 pub trait Observer: Send + Sync {
+    /// The controller starts, or moves to this version, and has decided nothing with it yet.
+    fn wired(&self, _program: &Arc<Program>, _traits: &dyn Fn(&Kind) -> Traits) {}
     fn changed(&self, _report: &Changed<'_>) {}
     fn routed(&self, _report: &Routed<'_>) {}
     fn reconciled(&self, _report: &Reconciled<'_>) {}
