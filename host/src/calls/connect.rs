@@ -9,6 +9,7 @@ use socket2::{SockRef, TcpKeepalive};
 use tokio::net::TcpStream;
 
 use super::guard::Guard;
+use super::names::resolve;
 use crate::decide::{Call, Destination};
 
 /// How long one address is tried alone before the next joins in (RFC 8305).
@@ -49,9 +50,10 @@ impl Address {
         if self.port == if self.https { 443 } else { 80 } { host } else { format!("{host}:{}", self.port) }
     }
 
-    pub async fn resolve(&self) -> Result<Vec<SocketAddr>, String> {
-        let found = tokio::net::lookup_host((self.host.as_str(), self.port)).await;
-        found.map(Iterator::collect).map_err(|error| format!("cannot resolve {}: {error}", self.host))
+    /// The addresses behind it that may be called.
+    pub async fn allowed(&self, guard: Guard) -> Result<Vec<SocketAddr>, String> {
+        let found = resolve(&self.host).await.map_err(|cause| format!("cannot resolve {}: {cause}", self.host))?;
+        guard.screen(found.into_iter().map(|ip| SocketAddr::new(ip, self.port)).collect())
     }
 }
 

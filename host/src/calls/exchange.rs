@@ -12,7 +12,6 @@ use tokio::io::{AsyncRead, AsyncWrite};
 
 use crate::model::{Body, Request, Response, limits};
 
-const MOST_RESPONSE_HEAD_BYTES: usize = 64 << 10;
 const AGENT: HeaderValue = HeaderValue::from_static(concat!("trimtab/", env!("CARGO_PKG_VERSION")));
 
 pub(super) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
@@ -32,7 +31,7 @@ pub(super) fn request(call: &Request, authority: &str) -> Result<http::Request<F
 
 pub(super) async fn perform(stream: Box<dyn Stream>, request: http::Request<Full<Bytes>>) -> Result<Response, String> {
     let mut options = hyper::client::conn::http1::Builder::new();
-    let handshake = options.max_buf_size(MOST_RESPONSE_HEAD_BYTES).handshake(TokioIo::new(stream));
+    let handshake = options.max_buf_size(limits::HTTP_HEAD_BYTES).handshake(TokioIo::new(stream));
     let (mut sender, connection) = handshake.await.map_err(describe)?;
     let answer = async move { read(sender.send_request(request).await.map_err(describe)?).await };
     // Driven here and not in a task of its own, so that cancelling the call closes the connection.

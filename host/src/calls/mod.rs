@@ -3,6 +3,7 @@
 mod connect;
 mod exchange;
 mod guard;
+mod names;
 mod slots;
 #[cfg(test)]
 mod tests;
@@ -23,7 +24,7 @@ use crate::model::{Progress, Response};
 
 type Permission = Arc<dyn Fn() -> bool + Send + Sync>;
 
-/// One serves the whole process, so that `maxConcurrent` holds across reloads.
+/// It outlives a controller's reloads, so that `maxConcurrent` holds across them.
 #[derive(Clone)]
 pub struct Caller {
     guard: Guard,
@@ -76,7 +77,7 @@ impl Caller {
             false => None,
         };
         let request = exchange::request(&call.request, &address.authority())?;
-        let allowed = self.guard.screen(address.resolve().await?)?;
+        let allowed = address.allowed(self.guard).await?;
         self.check_permission()?;
         let stream = connect::to_any(&allowed).await?;
         match secure {

@@ -143,12 +143,10 @@ async fn a_call_that_waited_is_not_sent_once_the_lease_is_lost() {
 
 #[tokio::test]
 async fn the_guard_sees_the_address_behind_a_name() {
-    let (listener, mut call) = listen().await;
-    let port = listener.local_addr().unwrap().port();
-    call.destination = Destination::Origin(Origin { https: false, host: "localhost".into(), port });
-    let (_handle, result) = send(&Caller::new(false), &call, Duration::ZERO);
-    assert_fails(result.await.unwrap(), "is a loopback address");
-    assert!(listener.accept().now_or_never().is_none());
+    let address = Address { host: "localhost".into(), port: 80, https: false };
+    let refusal = address.allowed(Guard { allow_loopback: false }).await.unwrap_err();
+    assert!(refusal.contains("is a loopback address"), "{refusal}");
+    assert!(address.allowed(Guard { allow_loopback: true }).await.unwrap().iter().all(|to| to.ip().is_loopback()));
 }
 
 #[tokio::test]

@@ -1,8 +1,11 @@
 //! How far each key's HTTP calls have come.
 
+mod review;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use self::review::Course;
 use super::CallHandle;
 use crate::decide::{Call, Destination};
 use crate::model::{Key, Progress, digest, limits};
@@ -50,7 +53,13 @@ struct Slot {
     ticket: u64,
     progress: Progress,
     failures: u32,
-    handle: Option<CallHandle>,
+    /// Until the call ends.
+    flight: Option<Flight>,
+}
+
+struct Flight {
+    course: Box<Course>,
+    _handle: CallHandle,
 }
 
 impl Slot {
@@ -67,6 +76,11 @@ fn identity(call: &Call) -> u64 {
 
 fn pod_of(call: &Call) -> Option<u64> {
     if let Destination::Pod { uid, .. } = &call.destination { Some(digest(uid.as_str())) } else { None }
+}
+
+fn size(progress: &Progress) -> usize {
+    let Progress::Answered(response) = progress else { return 0 };
+    response.body.0.len() + response.headers.iter().map(|(name, value)| name.len() + value.len()).sum::<usize>()
 }
 
 impl Calls {
@@ -108,19 +122,28 @@ impl Calls {
         self.by_pod.extend(pod.map(|pod| (pod, key.clone(), id.to_owned())));
         let calls = self.keys.entry(key.clone()).or_default();
         calls.owner = owner.map(str::to_owned);
-        let handle = Some(send(call, ticket, delay));
+        let flight = Some(Flight { course: Box::new(Course::of(&call)), _handle: send(call, ticket, delay) });
         calls
             .slots
-            .insert(id.to_owned(), Slot { identity, pod, ticket, progress: Progress::Pending, failures, handle });
+            .insert(id.to_owned(), Slot { identity, pod, ticket, progress: Progress::Pending, failures, flight });
     }
 
     /// False if the call has been cancelled or replaced.
     pub fn finish(&mut self, key: &Key, id: &str, ticket: u64, progress: Progress) -> bool {
-        let slot = self.keys.get_mut(key).and_then(|calls| calls.slots.get_mut(id));
-        let Some(slot) = slot.filter(|slot| slot.ticket == ticket) else { return false };
+        let Some(OfKey { slots, .. }) = self.keys.get_mut(key) else { return false };
+        let progress = match size(&progress) + slots.values().map(|slot| size(&slot.progress)).sum::<usize>() {
+            bytes if bytes <= limits::HTTP_KEPT_BYTES_PER_KEY => progress,
+            _ => Progress::Failed(format!(
+                "the answer was dropped, as this key's would exceed {} MiB; forget those that have been read",
+                limits::HTTP_KEPT_BYTES_PER_KEY >> 20
+            )),
+        };
+        let Some(slot) = slots.get_mut(id).filter(|slot| slot.ticket == ticket && slot.flight.is_some()) else {
+            return false;
+        };
         let succeeded = matches!(&progress, Progress::Answered(response) if response.status < 400);
         slot.failures = if succeeded { 0 } else { slot.failures.saturating_add(1) };
-        (slot.progress, slot.handle) = (progress, None);
+        (slot.progress, slot.flight) = (progress, None);
         true
     }
 
@@ -158,20 +181,24 @@ impl Calls {
 
     /// Returns the calls that it cancelled or whose results it dropped.
     pub fn pod_gone(&mut self, uid: &str) -> Vec<(Key, String)> {
-        let pod = digest(uid);
-        let calls =
-            self.by_pod.range((pod, Key::new(None, ""), String::new())..).take_while(|(found, ..)| *found == pod);
-        let calls: Vec<_> = calls.map(|(_, key, id)| (key.clone(), id.clone())).collect();
+        let calls = self.to_pod(uid);
         calls.iter().for_each(|(key, id)| drop(self.forget(key, id)));
         calls
     }
 
+    fn to_pod(&self, uid: &str) -> Vec<(Key, String)> {
+        let pod = digest(uid);
+        let calls =
+            self.by_pod.range((pod, Key::new(None, ""), String::new())..).take_while(|(found, ..)| *found == pod);
+        calls.map(|(_, key, id)| (key.clone(), id.clone())).collect()
+    }
+
     pub fn has_pending(&self, key: &Key) -> bool {
-        self.keys.get(key).is_some_and(|calls| calls.slots.values().any(|slot| slot.handle.is_some()))
+        self.keys.get(key).is_some_and(|calls| calls.slots.values().any(|slot| slot.flight.is_some()))
     }
 
     pub fn pending(&self) -> usize {
-        self.keys.values().flat_map(|calls| calls.slots.values()).filter(|slot| slot.handle.is_some()).count()
+        self.keys.values().flat_map(|calls| calls.slots.values()).filter(|slot| slot.flight.is_some()).count()
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &Key> {
@@ -304,6 +331,21 @@ mod tests {
         assert_eq!(complete(&mut calls, 500), 100);
         start(&mut calls, "a", "pod");
         assert_eq!(complete(&mut calls, 500), 200);
+    }
+
+    #[test]
+    fn the_answers_kept_for_a_key_are_bounded_and_forgetting_makes_room() {
+        let mut calls = Calls::default();
+        let body = Body(vec![0; limits::HTTP_BODY_BYTES].into());
+        let fetch = |calls: &mut Calls, id: usize| {
+            let (id, response) = (id.to_string(), Response { status: 200, headers: Vec::new(), body: body.clone() });
+            let sent = start(calls, &id, "pod");
+            assert!(calls.finish(&key(), &id, sent.ticket, Progress::Answered(response)));
+            matches!(calls.progress(&key(), Some("owner"))[&id], Progress::Answered(_))
+        };
+        assert_eq!((0..70).filter(|id| fetch(&mut calls, *id)).count(), 64);
+        calls.cancel(&key(), "0");
+        assert!(fetch(&mut calls, 69));
     }
 
     #[test]

@@ -6,10 +6,9 @@ use http::{HeaderName, HeaderValue, Method};
 
 use super::{invalid, oversized, ungranted};
 use crate::manifest::{CallGrant, Manifest, Origin, PeerGrant};
+use crate::model::limits::{HTTP_HEAD_BYTES, HTTP_HEADERS};
 use crate::model::{Endpoint, Failure, Object, Peer, Request, limits, scan};
 
-const MOST_HEADERS: usize = 100;
-const MOST_HEAD_BYTES: usize = 64 << 10;
 /// These would change the peer or where the request ends.
 const HOST_SET_HEADERS: [&str; 9] = [
     "host",
@@ -50,22 +49,49 @@ pub enum Destination {
     Origin(Origin),
 }
 
+impl Destination {
+    pub fn of_pod(pod: &Object, port: u16) -> Self {
+        let status =
+            |name| scan::string_at(pod.content(), &["status", name]).filter(|text| !text.is_empty()).map(String::from);
+        let ended = matches!(status("phase").as_deref(), Some("Succeeded" | "Failed"));
+        Self::Pod {
+            uid: pod.uid().to_owned(),
+            ip: status("podIP").filter(|_| !ended),
+            port,
+            host_network: scan::at(pod.content(), &["spec", "hostNetwork"]) == Some("true"),
+            host_ip: status("hostIP"),
+        }
+    }
+
+    /// Whether this is that Pod at the address that it has now.
+    pub fn leads_to(&self, pod: &Object) -> bool {
+        match (self, Self::of_pod(pod, 0)) {
+            (Self::Pod { uid, ip, .. }, Self::Pod { ip: current, .. }) => uid == pod.uid() && *ip == current,
+            _ => false,
+        }
+    }
+
+    /// `pod` is the Pod that it names.
+    pub fn is_under(&self, grant: &PeerGrant, pod: Option<&Object>) -> bool {
+        match (grant, self) {
+            (PeerGrant::Pod { port: granted, labels }, Self::Pod { port, .. }) => {
+                granted.is_none_or(|granted| granted == *port) && pod.is_some_and(|pod| labels.matches(pod))
+            }
+            (
+                PeerGrant::Service { namespace: home, name: granted, port: open },
+                Self::Service { namespace, name, port },
+            ) => home.as_ref().is_none_or(|home| home == namespace) && granted == name && open == port,
+            (PeerGrant::Origin(granted), Self::Origin(origin)) => granted == origin,
+            _ => false,
+        }
+    }
+}
+
 /// `pod` is the Pod that the request names, as the call saw it.
 pub(super) fn check_call(manifest: &Manifest, request: &Request, pod: Option<&Object>) -> Result<Call, Failure> {
     check_text(request)?;
     let destination = destination(manifest, request, pod)?;
-    let grants = |grant: &&CallGrant| match (&grant.peer, &destination) {
-        (PeerGrant::Pod { port: granted, labels }, Destination::Pod { port, .. }) => {
-            granted.is_none_or(|granted| granted == *port) && pod.is_some_and(|pod| labels.matches(pod))
-        }
-        (
-            PeerGrant::Service { namespace: home, name: granted, port: open },
-            Destination::Service { namespace, name, port },
-        ) => home.as_ref().is_none_or(|home| home == namespace) && granted == name && open == port,
-        (PeerGrant::Origin(granted), Destination::Origin(origin)) => granted == origin,
-        _ => false,
-    };
-    let Some(grant) = manifest.calls.iter().find(grants) else {
+    let Some(grant) = manifest.calls.iter().find(|grant| destination.is_under(&grant.peer, pod)) else {
         return ungranted(format!("nothing under `calls` grants {}", request.peer));
     };
     Ok(Call { request: request.clone(), destination, grant: grant.clone() })
@@ -85,17 +111,7 @@ fn destination(manifest: &Manifest, request: &Request, pod: Option<&Object>) -> 
         Peer::Pod(endpoint) => {
             namespace_of(endpoint)?;
             let Some(pod) = pod else { return invalid(format!("this call did not read Pod {}", endpoint.key)) };
-            let status = |name| {
-                scan::string_at(pod.content(), &["status", name]).filter(|text| !text.is_empty()).map(String::from)
-            };
-            let ended = matches!(status("phase").as_deref(), Some("Succeeded" | "Failed"));
-            Ok(Destination::Pod {
-                uid: pod.uid().to_owned(),
-                ip: status("podIP").filter(|_| !ended),
-                port: endpoint.port,
-                host_network: scan::at(pod.content(), &["spec", "hostNetwork"]) == Some("true"),
-                host_ip: status("hostIP"),
-            })
+            Ok(Destination::of_pod(pod, endpoint.port))
         }
         Peer::Service(endpoint) => Ok(Destination::Service {
             namespace: namespace_of(endpoint)?,
@@ -130,9 +146,9 @@ fn check_text(request: &Request) -> Result<(), Failure> {
         return oversized(format!("a request's body or its TLS settings exceed {} bytes", limits::HTTP_BODY_BYTES));
     }
     let head = method.len() + path.len() + headers.iter().map(|(name, value)| name.len() + value.len()).sum::<usize>();
-    if headers.len() > MOST_HEADERS || head > MOST_HEAD_BYTES {
+    if headers.len() > HTTP_HEADERS || head > HTTP_HEAD_BYTES {
         return oversized(format!(
-            "a request has more than {MOST_HEADERS} headers, or {MOST_HEAD_BYTES} bytes of them and its path"
+            "a request has more than {HTTP_HEADERS} headers, or {HTTP_HEAD_BYTES} bytes of them and its path"
         ));
     }
     if *timeout_ms == 0 || u128::from(*timeout_ms) > limits::HTTP_TIMEOUT.as_millis() {
@@ -311,8 +327,8 @@ spec:
             assert_eq!(grant(json!({"timeoutMs": day + past as u64}), None), late);
             assert_eq!(grant(json!({"timeoutMs": 1 - past}), None), late);
             assert_eq!(grant(json!({"body": "a".repeat(limits::HTTP_BODY_BYTES + past)}), None), large);
-            assert_eq!(grant(json!({"headers": vec![["a", "b"]; MOST_HEADERS + past]}), None), large);
-            assert_eq!(grant(json!({"headers": [["a", "b".repeat(MOST_HEAD_BYTES - 5 + past)]]}), None), large);
+            assert_eq!(grant(json!({"headers": vec![["a", "b"]; HTTP_HEADERS + past]}), None), large);
+            assert_eq!(grant(json!({"headers": [["a", "b".repeat(HTTP_HEAD_BYTES - 5 + past)]]}), None), large);
         }
     }
 }

@@ -1,9 +1,10 @@
-//! What one policy call may ask of the host. `docs/reliability.md` has the same figures.
+//! What one policy call may ask of the host. `docs/limits.md` has the same figures.
 
 use std::time::Duration;
 
 pub const ACTIONS_PER_PLAN: usize = 10_000;
-pub const KEYS_PER_EVENT: usize = 100_000;
+/// Kubernetes supports 150,000 Pods in a cluster.
+pub const KEYS_PER_EVENT: usize = 200_000;
 /// The API server's own limit on a request.
 pub const BODY_BYTES: usize = 3 << 20;
 /// All that one call returns.
@@ -26,3 +27,8 @@ pub const HTTP_CALLS_PER_KEY: usize = 1_000;
 pub const HTTP_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 /// The body of a request, and of a response.
 pub const HTTP_BODY_BYTES: usize = 1 << 20;
+pub const HTTP_HEADERS: usize = 100;
+/// A request's path and headers, and a response's headers.
+pub const HTTP_HEAD_BYTES: usize = 64 << 10;
+/// The responses that the host keeps for one key.
+pub const HTTP_KEPT_BYTES_PER_KEY: usize = 64 << 20;

@@ -26,5 +26,5 @@ spec:
               properties:
                 database: {type: string}
                 port: {type: integer, minimum: 1, maximum: 65535}
-                path: {type: string, pattern: '^/[!-~]*$'}
+                path: {type: string, pattern: '^/([-\w.~%:@]+/?)*(\?[-\w.~%:@/&=+,]*)?$'}
             status: {type: object, x-kubernetes-preserve-unknown-fields: true}
