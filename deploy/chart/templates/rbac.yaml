@@ -1,0 +1,15 @@
+{{- if .Values.rbac.create }}
+{{- $fullname := include "trimtab.fullname" . }}
+{{- /* RBAC cannot confine `create` to one name. */}}
+{{- $leases := dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") }}
+{{- $create := merge (dict "verbs" (list "create")) $leases }}
+{{- $hold := merge (dict "verbs" (list "get" "update") "resourceNames" (list $fullname)) $leases }}
+{{- $election := printf "%s:leader-election" $fullname }}
+{{- include "trimtab.role" (dict "root" . "name" $election "namespace" .Release.Namespace "rules" (list $create $hold)) }}
+
+{{- /* The name differs from that of a release in another namespace, and from those that `trimtab rbac` prints. */}}
+{{- $name := printf "%s:%s:policies" $fullname .Release.Namespace }}
+{{- range $namespace, $rules := include "trimtab.rules" . | fromJson }}
+{{- include "trimtab.role" (dict "root" $ "name" $name "namespace" $namespace "rules" $rules) }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,106 @@
+image:
+  repository: trimtab
+  # Default: the chart's appVersion. A digest, such as sha256:…, wins over it.
+  tag: ""
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# One leads, and the others stand by with a warm cache.
+replicaCount: 2
+
+# Confines the default policies and rbac.extraRules to these namespaces, with Roles. Default: the whole cluster.
+namespaces: []
+
+# Each one that is enabled gets its manifest and its RBAC. `config` is the policy's settings.
+# A kind is {apiVersion, kind}, and also takes labels, fieldSelector, optional, resource (an irregular plural) and
+# clusterScoped.
+defaultPolicies:
+  # A predicate: it keeps changes of status alone from waking pod-restart and pvc-retention, and needs no RBAC.
+  status-loop:
+    enabled: true
+    config: {}
+  # Counts the container restarts below each object of the `for` kind.
+  pod-restart:
+    enabled: false
+    for: {apiVersion: apps/v1, kind: Deployment}
+    # The kinds in the owner chain above a Pod.
+    through:
+      - {apiVersion: apps/v1, kind: ReplicaSet}
+      - {apiVersion: apps/v1, kind: Deployment}
+    config: {}
+  # Sets a condition on each object of the `for` kind, which you must name, from its workloads.
+  health-check:
+    enabled: false
+    for: {}
+    workloads:
+      - {apiVersion: apps/v1, kind: Deployment}
+    config: {}
+  # Keeps the owner references of a StatefulSet's claims in line with its retention policy.
+  pvc-retention:
+    enabled: false
+    for: {apiVersion: apps/v1, kind: StatefulSet}
+    config: {}
+
+# A ConfigMap of your own manifests and modules, which need not exist yet. Default: FULLNAME-policies.
+policyConfigMap: ""
+
+# More policies, by name. Each is a volume source, with `path` if the manifests are not at its top.
+policyVolumes: {}
+  # shop: {configMap: {name: shop-policies}}
+  # scoring: {image: {reference: registry.example.org/scoring:1.4}, path: policies}
+  # shared: {persistentVolumeClaim: {claimName: policies}}
+
+rbac:
+  create: true
+  # For your own policies: the `rules` that `trimtab rbac` prints.
+  extraRules: []
+
+serviceAccount:
+  create: true
+  # Default: FULLNAME.
+  name: ""
+  annotations: {}
+
+# Of /healthz, /readyz and /metrics.
+port: 8081
+service:
+  enabled: true
+  annotations: {}
+
+logFormat: json
+# More flags for `trimtab run`, such as --kube-api-qps=50.
+extraArgs: []
+env: []
+
+# Memory follows what is cached. Compiling a Python or JavaScript module takes about 450Mi for a moment.
+resources:
+  requests: {cpu: 50m, memory: 128Mi}
+
+podDisruptionBudget:
+  enabled: true
+  maxUnavailable: 1
+
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+
+# Longer than --shutdown-timeout, which is 20s.
+terminationGracePeriodSeconds: 30
+
+podAnnotations: {}
+podLabels: {}
+priorityClassName: ""
+nodeSelector: {kubernetes.io/os: linux}
+tolerations: []
+# Default: the replicas prefer different nodes.
+affinity: {}
+
+# Default: the release's name, with "-trimtab" added unless it holds that word.
+fullnameOverride: ""
