@@ -7,10 +7,14 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicU16, Ordering};
 use std::sync::{LazyLock, Mutex};
+use std::thread;
 
-use rustix::process::{Pid, Signal, kill_process};
+use futures::future::select_all;
+use rustix::process::{Pid, Signal, WaitOptions, kill_process, kill_process_group, waitpgid};
 use tempfile::TempDir;
+use tokio::signal::unix::{SignalKind, signal};
 
+use crate::runtime;
 use crate::wait::eventually_some;
 
 /// No destructor runs on SIGKILL, or for a static. So all children join one process group, and a shell
@@ -18,7 +22,7 @@ use crate::wait::eventually_some;
 struct Janitor {
     /// Keeps the group in being while it has no other member.
     group_leader: Child,
-    _shell: Child,
+    shell: Mutex<Child>,
     scratch: PathBuf,
 }
 
@@ -31,8 +35,38 @@ static JANITOR: LazyLock<Janitor> = LazyLock::new(|| {
     let group_leader = detach(&mut Command::new("cat"));
     let script = r#"read -r _; kill -s KILL -- "-$1"; rm -rf "$2" || { sleep 1; rm -rf "$2"; }"#;
     let shell = detach(Command::new("sh").args(["-c", script, "sh", &group_leader.id().to_string()]).arg(&scratch));
-    Janitor { group_leader, _shell: shell, scratch }
+    Janitor { group_leader, shell: Mutex::new(shell), scratch }
 });
+
+/// Ends every child and removes the scratch files now, and not just after this process has ended.
+pub fn clean_up() {
+    let mut shell = JANITOR.shell.lock().unwrap();
+    let group = Pid::from_child(&JANITOR.group_leader);
+    // Until none is left, since another thread may still be starting one.
+    while kill_process_group(group, Signal::KILL).is_ok() && waitpgid(group, WaitOptions::empty()).is_ok() {}
+    // Waiting closes its pipe.
+    let _ = shell.wait();
+}
+
+/// From now on SIGINT, SIGTERM and SIGHUP end this process by way of [`clean_up`].
+pub fn clean_up_on_signal() {
+    let _context = runtime().enter();
+    let listeners = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()].map(|kind| {
+        let mut listener = signal(kind).expect("a signal handler");
+        Box::pin(async move { listener.recv().await.map_or(1, |()| 128 + kind.as_raw_value()) })
+    });
+    thread::spawn(move || {
+        let (code, ..) = runtime().block_on(select_all(listeners));
+        // Other threads are about to lose their servers, which is no failure to report.
+        std::panic::set_hook(Box::new(|_| {
+            loop {
+                thread::park();
+            }
+        }));
+        clean_up();
+        std::process::exit(code);
+    });
+}
 
 /// A new directory, removed on drop or when this process ends.
 pub fn scratch_dir(label: &str) -> TempDir {
@@ -76,6 +110,11 @@ impl Process {
 
     pub fn stderr(&self) -> String {
         read_lossy(&self.errors)
+    }
+
+    /// Where its standard error goes.
+    pub fn log_file(&self) -> &Path {
+        &self.errors
     }
 
     /// The end of its standard error.

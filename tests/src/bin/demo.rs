@@ -3,17 +3,22 @@
 use std::process::ExitCode;
 
 use clap::Parser;
+use clap::builder::PossibleValuesParser;
 use trimtab_testbed::control_plane::binaries;
 use trimtab_testbed::prelude::*;
+use trimtab_testbed::process::{clean_up, clean_up_on_signal};
 use trimtab_testbed::stories::{Say, claims, health, restarts, shipped_manifest, status_loop};
 
 /// Shows trimtab's four default policies at work on a throwaway Kubernetes control plane.
 #[derive(Parser)]
-#[command(name = "scripts/demo")]
+#[command(name = "scripts/demo", args_override_self = true)]
 struct Arguments {
     /// Afterwards, leave it all running for kubectl until Ctrl-C
     #[arg(long)]
     keep: bool,
+    /// Play only these
+    #[arg(value_name = "STORY", value_parser = PossibleValuesParser::new(STORIES.map(|(policy, ..)| policy)))]
+    stories: Vec<String>,
 }
 
 type Story = fn(&Namespace, &Host, Say);
@@ -27,15 +32,18 @@ const STORIES: [(&str, &str, Story); 4] = [
 
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
-    // The panic has already said what went wrong.
-    if std::panic::catch_unwind(|| play(arguments.keep)).is_err() {
+    clean_up_on_signal();
+    let played = std::panic::catch_unwind(|| play(&arguments));
+    clean_up();
+    if played.is_err() {
+        // The panic has already said what went wrong.
         eprintln!("The demo failed.");
         return ExitCode::FAILURE;
     }
     ExitCode::SUCCESS
 }
 
-fn play(keep: bool) {
+fn play(Arguments { keep, stories }: &Arguments) {
     println!("Starting etcd, kube-apiserver and kube-controller-manager on 127.0.0.1.");
     let cluster = Cluster::start(Options::default());
     println!("Starting trimtab, with only the rights that `trimtab rbac` prints.");
@@ -50,18 +58,22 @@ fn play(keep: bool) {
     println!("No node runs here: the demo stands in for the kubelet, and makes the custom sets' Pods and claims.");
 
     for (number, (policy, title, story)) in (1..).zip(STORIES) {
-        println!("\n{number}. {policy}: {title}");
-        story(&cluster.namespace(policy), &host, &|line| println!("   {line}"));
+        if stories.is_empty() || stories.iter().any(|name| name == policy) {
+            println!("\n{number}. {policy}: {title}");
+            story(&cluster.namespace(policy), &host, &|line| println!("   {line}"));
+        }
     }
-    println!("\nAll four stories came true.");
+    println!("\nEvery story came true.");
 
-    if keep {
+    if *keep {
         let kubectl = binaries::program("kubectl").unwrap_or_else(|_| "kubectl".into());
-        println!("\nIt all keeps running until Ctrl-C. In another terminal:\n");
+        println!("\nThe host runs the manifests in {}, and reloads your edits.", launch.directory().display());
+        println!("In another terminal:\n");
         println!("   export KUBECONFIG={}", cluster.admin_kubeconfig().display());
-        println!("   {} get webapps,providers,widgets,pvc --all-namespaces", kubectl.display());
+        println!("   {} get webapps,providers,widgets,pvc,events --all-namespaces", kubectl.display());
         println!("   curl http://{}/metrics", host.address);
-        println!("\nThe host runs the manifests in {}.", launch.directory().display());
+        println!("   tail -f {}", host.process.log_file().display());
+        println!("\nIt all keeps running until Ctrl-C.");
         loop {
             std::thread::park();
         }

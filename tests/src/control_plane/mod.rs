@@ -193,6 +193,11 @@ impl Cluster {
         self.start_api_server();
     }
 
+    /// Runs only these built-in controllers, such as `statefulset,job`. It does not wait for them.
+    pub fn run_only_controllers(&self, controllers: &str) {
+        *self.0.controller_manager.lock().unwrap() = Some(self.spawn_controller_manager(controllers));
+    }
+
     pub(crate) fn client(&self) -> kube::Client {
         self.0.client.clone()
     }
@@ -203,12 +208,16 @@ impl Cluster {
         serde_json::from_str(&reply.body).ok().filter(|_| reply.status == 200).ok_or(reply.body)
     }
 
-    fn start_controller_manager(&self) {
+    fn spawn_controller_manager(&self, controllers: &str) -> Process {
         let mut command = command("kube-controller-manager", &self.0.directory);
         command
-            .args(["--kubeconfig=kubeconfig", "--leader-elect=false", "--secure-port=0", "--controllers", CONTROLLERS])
+            .args(["--kubeconfig=kubeconfig", "--leader-elect=false", "--secure-port=0", "--controllers", controllers])
             .args(["--kube-api-qps=500", "--kube-api-burst=500"]);
-        let process = Process::spawn(&mut command, self.0.directory.path(), "kube-controller-manager");
+        Process::spawn(&mut command, self.0.directory.path(), "kube-controller-manager")
+    }
+
+    fn start_controller_manager(&self) {
+        let process = self.spawn_controller_manager(CONTROLLERS);
         // It serves no port, so it shows that it is ready by collecting an object whose owner never existed.
         let owner = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "absent", "uid": "absent"});
         self.create(CONFIG_MAP.object("garbage", json!({"metadata": {"ownerReferences": [owner]}})));

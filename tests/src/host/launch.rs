@@ -161,10 +161,8 @@ impl Launch {
     pub fn spawn(&self) -> Host {
         let account = self.account.clone().unwrap_or_else(|| self.namespace.account(&unique("trimtab")));
         match self.rights {
-            Rights::Least if trimtab(["rbac", "--help"]).code == Some(0) => {
-                self.namespace.grant(&account, &self.rbac(&account));
-            }
-            Rights::Least | Rights::Admin => self.namespace.grant_all(&account),
+            Rights::Least => self.namespace.grant(&account, &self.rbac(&account)),
+            Rights::Admin => self.namespace.grant_all(&account),
             Rights::Given => {}
         }
         let files = scratch_dir("host");

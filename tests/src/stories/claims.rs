@@ -81,6 +81,10 @@ impl<'a> Set<'a> {
         self.ns.create(CLAIM.object(&self.claim_name(ordinal), json!({"metadata": metadata, "spec": claim_spec()})))
     }
 
+    pub fn set_owners(&self, ordinal: u32, owners: Value) {
+        self.ns.merge(CLAIM, &self.claim_name(ordinal), json!({"metadata": {"ownerReferences": owners}}));
+    }
+
     /// Sets `replicas`, and waits for that many Pods and claims. A StatefulWidget's surplus Pods stay.
     pub fn scale(&self, replicas: u32) {
         let set = self.ns.merge(self.kind(), self.name(), json!({"spec": {"replicas": replicas}}));
@@ -141,7 +145,28 @@ fn claim_spec() -> Value {
     json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}})
 }
 
+/// The host runs both [`manifest`] and the shipped one.
 pub fn play(ns: &Namespace, host: &Host, say: Say) {
+    follow_the_four_policies(ns, host, say);
+    repair_an_edit(ns, host, say);
+}
+
+fn repair_an_edit(ns: &Namespace, host: &Host, say: Say) {
+    let set = Set::create(ns, STATEFUL_SET, "db", Retention::DELETE);
+    set.scale(1);
+    set.wait_for_claims(0..1, Some("set"));
+    let repairs =
+        || host.requests(Match::writes().named("data-db-0")).iter().filter(|one| one.code == Some(200)).count();
+    host.settles();
+    let before = repairs();
+
+    set.set_owners(0, Value::Null);
+    set.wait_for_claims(0..1, Some("set"));
+    eventually_eq("it was the host that repaired the claim", before + 1, repairs);
+    say("Someone strips the owner from a real StatefulSet's claim: the host puts it back.");
+}
+
+fn follow_the_four_policies(ns: &Namespace, host: &Host, say: Say) {
     let sets = Retention::ALL.map(|retention| Set::create(ns, STATEFUL_WIDGET, &retention.name(), retention));
     let claims_left = |set: &Set| (0..3).filter(|ordinal| set.owners(*ordinal).is_some()).count();
     let tally = |event: &str, wanted: [usize; 4]| {
