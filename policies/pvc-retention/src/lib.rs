@@ -70,6 +70,11 @@ impl Reconciler for PvcRetention {
                 Some(change) => additions = additions.then(write(&claim, change)),
             }
         }
+        if !additions.is_empty() {
+            // The set may have changed between a check and its write. This takes the owner back at once, even if
+            // the set's watch has stalled.
+            additions = additions.require_unchanged(object);
+        }
         Ok(first.then(additions))
     }
 }

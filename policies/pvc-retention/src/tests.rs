@@ -83,10 +83,10 @@ fn every_case_of_the_table_holds() {
 }
 
 #[test]
-fn an_owner_is_added_only_after_live_checks() {
+fn an_owner_is_added_only_between_live_checks() {
     let (set, condemned) = (set(CLUSTER, "Delete", "Delete"), claim(2));
     let plan = plan(&set, &[claim(0), pod(2), condemned.clone()]);
-    assert_eq!(steps(&plan), ["check db", "patch data-db-0", "check db-2", "check db", "patch data-db-2"]);
+    assert_eq!(steps(&plan), ["check db", "patch data-db-0", "check db-2", "check db", "patch data-db-2", "check db"]);
     assert_eq!(plan.patched(&condemned).owners(), [OwnerReference::controlling(&pod(2))]);
     assert!(!plan.keeps_going());
 }
@@ -101,7 +101,10 @@ fn nothing_happens_once_the_set_is_terminating_or_released() {
 #[test]
 fn the_built_in_controller_alone_hands_a_claim_to_its_pod() {
     let set = set(STATEFUL_SET, "Delete", "Delete");
-    assert_eq!(steps(&plan(&set, &[claim(1), pod(2), claim(2).owned_by(&set)])), ["check db", "patch data-db-1"]);
+    assert_eq!(
+        steps(&plan(&set, &[claim(1), pod(2), claim(2).owned_by(&set)])),
+        ["check db", "patch data-db-1", "check db"]
+    );
 }
 
 #[test]
@@ -138,7 +141,10 @@ fn a_claim_belongs_by_its_exact_name_and_labels() {
 fn settings_serve_only_a_set_that_states_no_policy() {
     let config = || json!({"whenDeleted": "Delete"});
     let stating = |policy: Value| set(CLUSTER, "", "").with(POLICY, policy);
-    assert_eq!(steps(&plan_with(config(), &stating(Value::Null), &[claim(0)])), ["check db", "patch data-db-0"]);
+    assert_eq!(
+        steps(&plan_with(config(), &stating(Value::Null), &[claim(0)])),
+        ["check db", "patch data-db-0", "check db"]
+    );
     assert!(plan_with(config(), &stating(json!({"whenScaled": "Retain"})), &[claim(0)]).is_empty());
     let misspelt =
         Context::fake([]).reconcile(&PvcRetention::default(), &set(CLUSTER, "delete", "Retain")).unwrap_err();
@@ -150,7 +156,10 @@ fn open_kruise_sets_are_only_audited_unless_told_otherwise() {
     let set = set(Kind::new("apps.kruise.io/v1beta1", "StatefulSet"), "Delete", "Retain");
     let claims = [claim(0), claim(1).with_owner(OwnerReference::to(&set))];
     assert_eq!(steps(&plan(&set, &claims)), ["RetentionMismatch"]);
-    assert_eq!(steps(&plan_with(json!({"audit": false}), &set, &claims[..1])), ["check db", "patch data-db-0"]);
+    assert_eq!(
+        steps(&plan_with(json!({"audit": false}), &set, &claims[..1])),
+        ["check db", "patch data-db-0", "check db"]
+    );
 }
 
 #[test]
