@@ -1,0 +1,86 @@
+//! `pod-restart`.
+
+use trimtab_testbed::prelude::*;
+use trimtab_testbed::stories::restarts::{RESTARTS, play};
+use trimtab_testbed::stories::shipped_manifest;
+
+use super::{configured, tell};
+
+/// A WebApp with a Deployment of its name, and the names of the Pods.
+fn web_app(ns: &Namespace, name: &str, replicas: u32) -> Vec<String> {
+    let app = ns.create(WEB_APP.object(name, json!({"spec": {}})));
+    ns.create(owned_by(&app, deployment(name, replicas)));
+    ns.kubelet().wait_for_pods(&format!("app={name}"), replicas as usize)
+}
+
+#[test]
+fn a_restart_in_a_pod_that_is_not_ready_reconciles_the_resource_and_other_updates_do_not() {
+    let ns = Namespace::shared("restarts");
+    play(&ns, &ns.host(shipped_manifest("pod-restart")).start(), &tell);
+}
+
+#[test]
+fn the_total_covers_all_pods_falls_silently_and_is_absent_at_zero() {
+    let ns = Namespace::shared("restart-total");
+    let host = ns.host(shipped_manifest("pod-restart")).start();
+    let (pods, kubelet) = (web_app(&ns, "shop", 2), ns.kubelet());
+    web_app(&ns, "blog", 1);
+
+    kubelet.restart_container(&pods[0]);
+    ns.wait_for_field(WEB_APP, "shop", RESTARTS, "1");
+    kubelet.restart_container(&pods[1]);
+    ns.wait_for_field(WEB_APP, "shop", RESTARTS, "2");
+    ns.delete(POD, &pods[0]);
+    ns.wait_for_field(WEB_APP, "shop", RESTARTS, "1");
+    ns.delete(DEPLOYMENT, "shop");
+    ns.wait_for_field(WEB_APP, "shop", RESTARTS, Value::Null);
+
+    host.settles();
+    eventually_eq("each rise has its Event, and no fall has", 2, || ns.events("ContainerRestarted").len());
+    assert!(host.requests(Match::writes().named("blog")).is_empty());
+}
+
+#[test]
+fn a_host_restart_and_a_new_list_report_nothing_again() {
+    let ns = Namespace::shared("restart-again");
+    let proxy = ns.proxy();
+    let first = ns.host(shipped_manifest("pod-restart")).via(&proxy).start();
+    let pod = &web_app(&ns, "shop", 1)[0];
+    ns.kubelet().restart_container(pod);
+    let event = ns.wait_for_event("ContainerRestarted", "shop");
+    assert!(first.stop().success());
+
+    let second = first.launch.start();
+    second.wait_for_count("controller_runtime_reconcile_total", &[], 1);
+    eventually_eq("every kind is watched", 4, || proxy.open_watches(Match::any()));
+    proxy.on(Match::watches(), Fault::Gone).lift();
+    second.wait_for_count("trimtab_watch_lists_total", &[], 8);
+
+    assert_eq!(second.settles().writes, 0);
+    assert_eq!(ns.events("ContainerRestarted"), [event]);
+    ns.kubelet().restart_container(pod);
+    ns.wait_for_field(WEB_APP, "shop", RESTARTS, "2");
+}
+
+#[test]
+fn its_settings_follow_every_owner_and_report_in_status() {
+    let ns = Namespace::shared("restart-settings");
+    let mut controller = configured("pod-restart", json!({"owners": "all", "report": "status"}));
+    controller["spec"]["writes"][0]["verbs"] = json!(["status"]);
+    let _host = ns.host(controller).start();
+    let app = ns.create(WEB_APP.object("shop", json!({"spec": {}})));
+    let mut workload = owned_by(&app, deployment("shop", 1));
+    workload["metadata"]["ownerReferences"][0]["controller"] = false.into();
+    ns.create(workload);
+    let pod = &ns.kubelet().wait_for_pods("app=shop", 1)[0];
+
+    let restarted = ns.kubelet().restart_container(pod);
+
+    let finished = &restarted["status"]["containerStatuses"][0]["lastState"]["terminated"]["finishedAt"];
+    let detail = json!({"pod": pod, "container": "main", "restarts": 1, "reason": "Error", "exitCode": 1, "finishedAt": finished});
+    ns.wait_for_field(WEB_APP, "shop", "/status/restarts", json!({"total": 1, "containers": [detail]}));
+    ns.wait_for_event("ContainerRestarted", "shop");
+    assert_eq!(ns.get(WEB_APP, "shop").pointer(RESTARTS), None);
+    ns.delete(POD, pod);
+    ns.wait_for_field(WEB_APP, "shop", "/status/restarts", Value::Null);
+}
