@@ -1,10 +1,16 @@
 //! A controller's own writes, laid over the shared stores until the watches bring them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::{Feed, Store};
-use crate::model::{Key, Kind, Object, Query, Target};
+use crate::model::{Key, Kind, Object, Query, Target, Time, digest};
+
+/// Of one object's states that no watch has brought yet. What saw an older one is put right by the next resync.
+const MOST_EARLIER: usize = 16;
+/// Not for ever, since a restored backup brings UIDs back.
+const MOURNING: Duration = Duration::from_secs(300);
 
 /// What a write or a live read showed.
 #[derive(Clone, Debug)]
@@ -18,6 +24,10 @@ impl Known {
     pub fn object(&self) -> &Object {
         let (Self::Present(object) | Self::Gone(object)) = self;
         object
+    }
+
+    fn is_same(&self, other: &Self) -> bool {
+        std::mem::discriminant(self) == std::mem::discriminant(other) && self.object().same_version(other.object())
     }
 
     fn is_in(&self, store: &Store) -> bool {
@@ -49,10 +59,20 @@ pub struct Unechoed {
     pub lists: u64,
 }
 
+struct Entry {
+    latest: Unechoed,
+    /// No longer shown, but a reconcile may have seen them.
+    earlier: Vec<Unechoed>,
+}
+
 /// Each method takes all of the controller's feeds of the kind.
 #[derive(Default)]
 pub struct Overlay {
-    kinds: BTreeMap<Kind, BTreeMap<Key, Unechoed>>,
+    kinds: BTreeMap<Kind, BTreeMap<Key, Entry>>,
+    /// The UIDs of recent deletions. An object can come back into a feed that lacks it: a late watch may still
+    /// have to bring its return to the selector, and a reload may switch to a watch that is further behind.
+    dead: HashSet<u64>,
+    dead_until: VecDeque<(Time, u64)>,
 }
 
 impl Overlay {
@@ -60,22 +80,49 @@ impl Overlay {
         feeds.iter().map(|feed| feed.store().lists()).sum()
     }
 
-    /// Keeps the newer of this and what is there.
-    pub fn insert(&mut self, kind: &Kind, entry: Unechoed) {
+    /// Shows the newer of this and what is there.
+    pub fn insert(&mut self, kind: &Kind, mut new: Unechoed, now: Time) {
+        let object = new.known.object();
+        let uid = digest(object.uid());
+        if matches!(new.known, Known::Gone(_)) && self.dead.insert(uid) {
+            self.dead_until.push_back((now + MOURNING, uid));
+        }
         let entries = self.kinds.entry(kind.clone()).or_default();
-        let new = entry.known.object();
-        let superseded = entries.get(new.key()).is_some_and(|old| match (&old.known, &entry.known) {
-            (Known::Gone(old), _) if old.uid() == new.uid() => true,
-            (Known::Present(old), Known::Gone(_)) if old.uid() == new.uid() => false,
-            (old, _) => old.object().version() > new.version(),
-        });
-        if !superseded {
-            entries.insert(new.key().clone(), entry);
+        let Some(Entry { latest, earlier }) = entries.get_mut(object.key()) else {
+            entries.insert(object.key().clone(), Entry { latest: new, earlier: Vec::new() });
+            return;
+        };
+        let is_late = match (&latest.known, &new.known) {
+            (Known::Gone(old), _) if old.uid() == object.uid() => true,
+            (Known::Present(old), Known::Gone(_)) if old.uid() == object.uid() => false,
+            (old, _) => old.object().version() > object.version(),
+        };
+        if !is_late {
+            std::mem::swap(latest, &mut new);
+        }
+        let mut older = new;
+        older.writer.take_if(|writer| latest.writer.as_ref() == Some(writer));
+        if older.writer.is_none() && older.known.is_same(&latest.known) {
+            return;
+        }
+        if earlier.len() >= MOST_EARLIER {
+            earlier.remove(0);
+        }
+        earlier.push(older);
+    }
+
+    pub fn tick(&mut self, now: Time) {
+        while let Some((_, uid)) = self.dead_until.pop_front_if(|(until, _)| *until <= now) {
+            self.dead.remove(&uid);
         }
     }
 
+    fn is_alive(&self, object: &Object) -> bool {
+        self.dead.is_empty() || !self.dead.contains(&digest(object.uid()))
+    }
+
     pub fn get(&self, feeds: &[Arc<Feed>], kind: &Kind, key: &Key) -> Option<Object> {
-        let known = self.kinds.get(kind).and_then(|entries| entries.get(key)).map(|entry| &entry.known);
+        let known = self.kinds.get(kind).and_then(|entries| entries.get(key)).map(|entry| &entry.latest.known);
         let through = |feed: &Arc<Feed>| {
             let store = feed.store();
             match known {
@@ -83,7 +130,8 @@ impl Overlay {
                 _ => store.get(key).cloned(),
             }
         };
-        feeds.iter().filter(|feed| feed.scope.covers(key)).filter_map(through).max_by_key(Object::version)
+        let newest = feeds.iter().filter(|feed| feed.scope.covers(key)).filter_map(through).max_by_key(Object::version);
+        newest.filter(|object| self.is_alive(object))
     }
 
     /// In key order.
@@ -91,7 +139,8 @@ impl Overlay {
         let first = Key::new(query.namespace.as_deref(), "");
         let within = |key: &Key| query.namespace.is_none() || key.namespace() == first.namespace();
         let entries = self.kinds.get(kind).into_iter().flat_map(|entries| entries.range(first.clone()..));
-        let entries: Vec<_> = entries.take_while(|(key, _)| within(key)).map(|(_, entry)| &entry.known).collect();
+        let entries: Vec<_> =
+            entries.take_while(|(key, _)| within(key)).map(|(_, entry)| &entry.latest.known).collect();
         let mut found = Vec::new();
         let mut searched = 0;
         for feed in feeds.iter().filter(|feed| query.namespace.is_none() || feed.scope.covers(&first)) {
@@ -109,24 +158,51 @@ impl Overlay {
             found.sort_by(|a, b| a.key().cmp(b.key()).then(b.version().cmp(&a.version())));
             found.dedup_by(|later, kept| later.key() == kept.key());
         }
-        found
-    }
-
-    /// Drops the key's entry once every feed has caught up, and returns it if a list came in between.
-    /// `heard` says that a watch just spoke of the key, which must do where versions are no numbers.
-    pub fn prune(&mut self, feeds: &[Arc<Feed>], kind: &Kind, key: &Key, heard: bool) -> Option<Unechoed> {
-        let entries = self.kinds.get_mut(kind)?;
-        let known = &entries.get(key)?.known;
-        let uncounted = heard && matches!(known, Known::Present(object) if object.version() == 0);
-        let caught_up = |feed: &Arc<Feed>| !feed.scope.covers(key) || known.is_in(&feed.store());
-        if !uncounted && !feeds.iter().all(caught_up) {
-            return None;
+        found.retain(|object| self.is_alive(object));
+        if searched == 1 {
+            return found;
         }
-        entries.remove(key).filter(|entry| entry.lists != Self::lists(feeds))
+        // Where feeds overlap, another may have a newer state that no longer matches.
+        let newest = |object: Object| match feeds.iter().filter(|feed| feed.scope.covers(object.key())).count() {
+            1 => Some(object),
+            _ => self.get(feeds, kind, object.key()).filter(|newest| query.matches(newest)),
+        };
+        found.into_iter().filter_map(newest).collect()
     }
 
-    pub fn entries(&self) -> impl Iterator<Item = (Target, &Unechoed)> {
-        self.kinds.iter().flat_map(|(kind, entries)| entries.iter().map(|(key, entry)| (Target::new(kind, key), entry)))
+    /// Drops the key's states that every feed has caught up with, and returns those that a list may have skipped.
+    /// `heard` says that a watch just spoke of the key, which must do where versions are no numbers.
+    pub fn prune(&mut self, feeds: &[Arc<Feed>], kind: &Kind, key: &Key, heard: bool) -> Vec<Unechoed> {
+        let Some(entries) = self.kinds.get_mut(kind) else { return Vec::new() };
+        let Some(entry) = entries.get_mut(key) else { return Vec::new() };
+        let is_echoed = |state: &mut Unechoed| {
+            heard && matches!(&state.known, Known::Present(object) if object.version() == 0)
+                || feeds.iter().all(|feed| !feed.scope.covers(key) || state.known.is_in(&feed.store()))
+        };
+        let mut echoed: Vec<_> = entry.earlier.extract_if(.., is_echoed).collect();
+        if is_echoed(&mut entry.latest)
+            && let Some(Entry { latest, earlier }) = entries.remove(key)
+        {
+            echoed.extend(earlier.into_iter().chain([latest]));
+        }
+        echoed.retain(|state| state.lists != Self::lists(feeds));
+        echoed
+    }
+
+    /// After a list: every state that it may have skipped. Only the latest that are ahead of it stay.
+    pub fn relisted(&mut self, feeds: &[Arc<Feed>], kind: &Kind) -> Vec<Unechoed> {
+        let mut states = Vec::new();
+        let mut keys = Vec::new();
+        for (key, entry) in self.kinds.get_mut(kind).into_iter().flatten() {
+            states.extend(entry.earlier.drain(..).chain([entry.latest.clone()]));
+            keys.push(key.clone());
+        }
+        keys.iter().for_each(|key| drop(self.prune(feeds, kind, key, true)));
+        states
+    }
+
+    pub fn targets(&self) -> Vec<Target> {
+        self.kinds.iter().flat_map(|(kind, entries)| entries.keys().map(|key| Target::new(kind, key))).collect()
     }
 
     pub fn count(&self) -> usize {

@@ -5,13 +5,12 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::ledger::Stamp;
 use super::memo::Memo;
 use super::{ApiError, Controller, Effect, Notice, StepReport, Wiring, Written};
 use crate::cache::{Known, Overlay, Unechoed};
-use crate::decide::{
-    Attempt, Call, CheckedPlan, Decision, Destination, Input, Lowered, Lowering, Operation, Step, added_owners,
-};
-use crate::model::{Action, FieldPath, Key, Kind, Object, Progress, Target, changed_paths, scan};
+use crate::decide::{Attempt, Call, CheckedPlan, Decision, Input, Lowered, Lowering, Operation, Step, added_owners};
+use crate::model::{Action, Change, FieldPath, Key, Kind, Object, Progress, Target, changed_paths, scan};
 use crate::queue::Cause;
 
 /// How often a write that the host guarded is tried on a fresh read, before the key backs off.
@@ -31,8 +30,9 @@ pub(super) struct Execution<'a> {
     current: HashMap<Target, Object>,
     /// Objects that went when the plan removed their last finalizer. No later apply may bring them back.
     finalized: HashSet<Target>,
-    /// The reconciled object as a live read showed it during this plan.
-    live_subject: Option<Object>,
+    owners: HashMap<String, (Kind, Object)>,
+    /// By UID, what live reads have shown since the plan last met a conflict.
+    confirmed: HashMap<String, Object>,
 }
 
 impl<'a> Execution<'a> {
@@ -43,7 +43,7 @@ impl<'a> Execution<'a> {
         plan: CheckedPlan,
     ) -> Vec<StepReport> {
         let Input::Reconcile { key, object, attempt } = &decision.input else { return Vec::new() };
-        let CheckedPlan { steps, keep_going, seen, .. } = plan;
+        let CheckedPlan { steps, keep_going, seen, owners, .. } = plan;
         let guarded_until: HashMap<Target, usize> =
             steps.iter().enumerate().filter_map(|(index, step)| Some((guards(step)?, index))).collect();
         let mut execution = Self {
@@ -56,7 +56,8 @@ impl<'a> Execution<'a> {
             current: seen.clone(),
             seen,
             finalized: HashSet::new(),
-            live_subject: None,
+            owners,
+            confirmed: HashMap::new(),
         };
         let mut reports = Vec::with_capacity(steps.len());
         for (index, step) in steps.into_iter().enumerate() {
@@ -102,11 +103,11 @@ impl<'a> Execution<'a> {
         if state.stopped || owner.is_some_and(|uid| !self.attempt.released && !is(state.subject(self.key), uid)) {
             return Effect::Stale("the reconciled object has gone, or the controller is stopping".into());
         }
-        if let (Destination::Pod { uid, .. }, crate::model::Peer::Pod(pod)) = (&call.destination, &call.request.peer)
+        if let crate::model::Peer::Pod(pod) = &call.request.peer
             && !self.wiring.feeds_of(&Kind::pod()).is_empty()
-            && !is(state.get(&Kind::pod(), &pod.key), uid)
+            && !state.get(&Kind::pod(), &pod.key).is_some_and(|pod| call.destination.leads_to(&pod))
         {
-            return Effect::Stale(format!("Pod {} has gone", pod.key));
+            return Effect::Stale(format!("Pod {} has gone, or has another address", pod.key));
         }
         let (controller, key, name) = (Arc::downgrade(self.controller), self.key.clone(), id.clone());
         state.calls.start(self.key, owner, &id, call, |call, ticket, delay| {
@@ -167,7 +168,7 @@ impl<'a> Execution<'a> {
                     return Ok(Effect::Suppressed);
                 }
             }
-            self.confirm_owner(lowered.predicted.as_ref(), before.as_ref()).await?;
+            self.confirm_owners(lowered.predicted.as_ref(), before.as_ref()).await?;
             match self.send(&lowered, before.as_ref()).await {
                 Ok(None) => return Ok(self.pretend(target, before, lowered.predicted)),
                 Ok(Some((known, exact))) => {
@@ -179,7 +180,13 @@ impl<'a> Execution<'a> {
                         && (lowered.footprint.is_some() || idle(after))
                     {
                         let memo = memo(after);
-                        self.controller.state.lock().memos.remember(after, memo);
+                        let mut state = self.controller.state.lock();
+                        // If its deletion has been heard already, nothing would ever drop the memo.
+                        if state.wiring.feeds_of(&target.kind).is_empty()
+                            || state.get(&target.kind, &target.key).is_some_and(|shown| shown.uid() == after.uid())
+                        {
+                            state.memos.remember(after, memo);
+                        }
                     }
                     return Ok(self.advance(target, action, before.as_ref(), known));
                 }
@@ -190,6 +197,11 @@ impl<'a> Execution<'a> {
                         before.as_ref().is_some_and(|before| before.uid() == live.uid() && !before.same_version(live))
                     };
                     let live = live.filter(moved).ok_or_else(|| Effect::Refused(error.against(target)))?;
+                    if before.is_some_and(|before| before.generation() != live.generation()) {
+                        let stamp = Stamp::of(&target.kind, &Change::Created(live.clone()));
+                        self.controller.state.lock().overtaken(self.key, stamp);
+                    }
+                    self.confirmed.clear();
                     self.current.insert(target.clone(), live);
                 }
                 Err(error) => return Err(Effect::Refused(error.against(target))),
@@ -210,28 +222,31 @@ impl<'a> Execution<'a> {
         if state(&live) != state(expected) || expected.generation().is_none() && !live.same_version(expected) {
             return Err(stale());
         }
-        if self.subject.is_some_and(|(_, subject)| subject.uid() == live.uid()) {
-            self.live_subject = Some(live);
-        }
+        self.confirmed.insert(live.uid().to_owned(), live);
         Ok(Effect::Done)
     }
 
     /// The owner's watch may lag behind its children's. A child made for an owner that has gone is deleted at
     /// once, and a reference put back after an orphaning delete destroys what the user asked to keep.
-    async fn confirm_owner(&mut self, after: Option<&Value>, before: Option<&Object>) -> Result<(), Effect> {
-        let (Some((kind, subject)), Some(after)) = (self.subject, after) else { return Ok(()) };
-        if !added_owners(after, before).any(|reference| reference["uid"] == subject.uid()) {
-            return Ok(());
+    async fn confirm_owners(&mut self, after: Option<&Value>, before: Option<&Object>) -> Result<(), Effect> {
+        let added: Vec<_> = after.into_iter().flat_map(|after| added_owners(after, before)).collect();
+        for uid in added.into_iter().filter_map(|reference| reference["uid"].as_str()) {
+            let Some((kind, owner)) = self.owners.get(uid) else { continue };
+            let target = Target::new(kind, owner.key());
+            let live = match self.confirmed.get(uid) {
+                Some(live) => live.clone(),
+                None => {
+                    let same = |live: &Object| live.uid() == uid && live.is_terminating() == owner.is_terminating();
+                    let live = self.read_live(&target, Some(owner)).await?.filter(same);
+                    live.ok_or_else(|| Effect::Stale(format!("{target} has been deleted")))?
+                }
+            };
+            if live.is_terminating() && live.finalizers().any(|name| name == "foregroundDeletion" || name == "orphan") {
+                return Err(Effect::Suppressed);
+            }
+            self.confirmed.insert(uid.to_owned(), live);
         }
-        let target = Target::new(kind, subject.key());
-        if self.live_subject.is_none() {
-            let same = |live: &Object| live.uid() == subject.uid() && live.is_terminating() == subject.is_terminating();
-            self.live_subject = self.read_live(&target, Some(subject)).await?.filter(same);
-        }
-        let live = self.live_subject.as_ref().ok_or_else(|| Effect::Stale(format!("{target} has been deleted")))?;
-        let collecting =
-            live.is_terminating() && live.finalizers().any(|name| name == "foregroundDeletion" || name == "orphan");
-        if collecting { Err(Effect::Suppressed) } else { Ok(()) }
+        Ok(())
     }
 
     /// Returns the object's new state and whether this write alone made it, or `None` in a dry run.
@@ -242,7 +257,10 @@ impl<'a> Execution<'a> {
         let flight = ledger.begin(target);
         let removes = matches!(write.operation, Operation::Delete { .. } | Operation::Evict { .. });
         let doubt = |_: &ApiError| {
-            drop(state.lock().doubts.entry(self.key.clone()).or_default().insert(target.clone(), before.cloned()))
+            let mut state = state.lock();
+            state.doubts.entry(self.key.clone()).or_default().insert(target.clone(), before.cloned());
+            // It may have set fields that only sending an earlier apply again would remove.
+            before.inspect(|before| state.memos.forget(before));
         };
         let mut reply = environment.write(write).await;
         let mut doubted = false;

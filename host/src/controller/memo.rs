@@ -32,6 +32,8 @@ impl Memo {
             Action::Patch { subresource, format, body, .. } => digest((subresource, format, body)),
             _ => digest(&lowered.footprint),
         };
+        // A CRD can gain its status subresource, and then the same action has another effect.
+        let request = digest((request, lowered.write.subresource));
         let slot = match lowered.write.operation {
             Operation::Apply { .. } => digest((&lowered.write.manager, lowered.write.subresource)),
             _ => request,

@@ -158,10 +158,9 @@ impl Job {
 
     pub async fn run(mut self) {
         match &self.turn {
-            Some(turn) => self.controller.reconcile(turn).await,
+            Some(turn) => self.controller.reconcile(turn, &mut self.concluded).await,
             None => self.controller.route_events().await,
         }
-        self.concluded = true;
     }
 }
 

@@ -4,10 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::execute::Execution;
+use super::state::State;
 use super::view::CacheView;
 use super::{Controller, Effect, End, Notice, Pass, Reconciled, Wiring};
 use crate::cache::{Known, Overlay, Unechoed};
 use crate::decide::{Answer, Attempt, CheckedPlan, Decision, Input, check, decide};
+use crate::manifest::Verb;
 use crate::model::{Failure, FailureKind, Key, Kind, Object, Outcome, Target, limits};
 use crate::queue::{Cause, Ending, HotLoop, Origin, Turn};
 
@@ -24,13 +26,30 @@ impl Pass {
         Self { decision, steps: Vec::new(), end }
     }
 
+    fn had_its_object(&self) -> bool {
+        let input = self.decision.as_ref().map(|decision| &decision.input);
+        matches!(input, Some(Input::Reconcile { object: Some(_), attempt, .. }) if !attempt.released)
+    }
+
     fn subject(&self) -> Option<&(Kind, Object)> {
         if let Input::Reconcile { object, .. } = &self.decision.as_ref()?.input { object.as_ref() } else { None }
     }
 }
 
+impl State {
+    /// The key's object, for its reconciler. A finalizer may land on it at any time from now, even after it has left.
+    fn hand_over(&mut self, key: &Key, kind: &Kind) -> Option<Object> {
+        let object = self.subject(key)?;
+        if self.wiring.program.manifest.allows(kind, Verb::Finalizers) {
+            self.left.insert(key.clone());
+        }
+        Some(object)
+    }
+}
+
 impl Controller {
-    pub(super) async fn reconcile(self: &Arc<Self>, turn: &Turn) {
+    /// Sets `concluded` once the key is given back.
+    pub(super) async fn reconcile(self: &Arc<Self>, turn: &Turn, concluded: &mut bool) {
         let started = self.environment.now();
         let wiring = self.state.lock().wiring.clone();
         let pass = self
@@ -38,6 +57,7 @@ impl Controller {
             .await
             .unwrap_or_else(|failure| Pass::without_plan(None, End::Failed(failure)));
         let hot_loop = self.conclude(turn, &pass, &wiring);
+        *concluded = true;
         let (now, waits) = (self.environment.now(), self.waits(&turn.key));
         let (program, hot_loop) = (&*wiring.program, hot_loop.as_ref());
         let report = Reconciled { program, turn, pass: &pass, hot_loop, waits, now, took: now.saturating_sub(started) };
@@ -144,7 +164,7 @@ impl Controller {
     async fn subject(&self, key: &Key, wiring: &Wiring) -> Result<Subject, Failure> {
         let Some(primary) = wiring.program.manifest.primary() else { return Ok(Subject::None) };
         let kind = primary.kind.clone();
-        if let Some(object) = self.state.lock().subject(key) {
+        if let Some(object) = self.state.lock().hand_over(key, &kind) {
             return Ok(Subject::Present(kind, object));
         }
         if !primary.covers_namespace(key.namespace()) {
@@ -156,6 +176,8 @@ impl Controller {
         Ok(match self.refresh(key, &target, None).await.map_err(unknown)? {
             None => Subject::None,
             Some(object) if wiring.feeds[0].iter().any(|feed| feed.scope.matches(&object)) => {
+                let overtaken = || Failure::new(FailureKind::Unanswered, format!("{target} changed as it was read"));
+                let object = self.state.lock().hand_over(key, &kind).ok_or_else(overtaken)?;
                 Subject::Present(kind, object)
             }
             Some(object) if self.state.lock().left.contains(key) => Subject::Released(kind, object),
@@ -196,13 +218,15 @@ impl Controller {
         } else {
             Ending::Done { timer, slowed: hot_loop.as_ref().map(|hot| hot.delay) }
         };
-        state.attribute(now);
         state.queue.finish(key, ending, now);
+        state.attribute(now);
 
         state.objectless.remove(key);
         let waits = state.queue.waits(key);
         if !waits.queued && waits.due.is_none() && !state.calls.has_pending(key) {
-            state.left.remove(key);
+            if !pass.had_its_object() {
+                state.left.remove(key);
+            }
             let saw_nothing =
                 pass.decision.iter().flat_map(|decision| &decision.reads).all(|read| read.objects().is_empty());
             if wiring.program.manifest.primary().is_some() && pass.subject().is_none() && saw_nothing {

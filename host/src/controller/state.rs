@@ -8,7 +8,7 @@ use super::calls::Calls;
 use super::ledger::Stamp;
 use super::memo::Memos;
 use super::{Ledger, Wiring};
-use crate::cache::{Dependents, Known, Overlay, Unechoed};
+use crate::cache::{Dependents, Feed, Known, Overlay, Unechoed};
 use crate::manifest::Section;
 use crate::model::{Change, Key, Kind, Object, Query, Refusal, Target, Time};
 use crate::queue::{Arrival, Breaker, Cause, Inbox, Origin, Queue, Waiting};
@@ -35,7 +35,8 @@ pub(super) struct State {
     pub refusals: BTreeMap<Key, Vec<Refusal>>,
     /// Writes that got no clear reply, each with the state before it. The key reads them live before it runs.
     pub doubts: BTreeMap<Key, BTreeMap<Target, Option<Object>>>,
-    /// Keys whose object was seen to leave the `for` selector, or to be deleted while it had one.
+    /// Keys whose object is released if found outside the `for` selector: it was seen to leave, or may have been
+    /// given a finalizer.
     pub left: BTreeSet<Key>,
     /// Keys whose last reconcile had no object. A resync forgets their reads, as a restart would.
     pub objectless: BTreeSet<Key>,
@@ -104,6 +105,12 @@ impl State {
         self.queue.wake(key, cause, origin.unwrap_or(Origin::Own), now);
     }
 
+    /// The key's plan ran into this state. Whoever made it may cut the key's wait short, since a list that
+    /// skips it would bring only the plan's own write.
+    pub fn overtaken(&mut self, key: &Key, stamp: Stamp) {
+        self.unattributed.insert((key.clone(), stamp));
+    }
+
     pub fn attribute(&mut self, now: Time) {
         self.unattributed.retain(|(key, stamp)| {
             let Some(origin) = self.ledger.origin(*stamp, &self.wiring.program.manifest.name) else { return true };
@@ -129,19 +136,44 @@ impl State {
             self.memos.forget(object);
             if spec.section == Section::For {
                 self.calls.owner_gone(object.key(), object.uid());
+                // Predicates judge by the last state in the selector, which need not show the finalizer yet.
+                if self.left.contains(object.key()) && !(spec.labels.is_empty() && spec.field_selector.is_empty()) {
+                    let cause = Cause::Event(Target::new(kind, object.key()));
+                    self.wake_for(object.key(), cause, Stamp::of(kind, change), now);
+                }
             }
-            if *kind == Kind::pod() && self.get(kind, object.key()).is_none_or(|pod| pod.uid() != object.uid()) {
-                self.calls
-                    .pod_gone(object.uid())
-                    .into_iter()
-                    .for_each(|(key, id)| self.wake(&key, Cause::Call(id), now));
-            }
+        }
+        if *kind == Kind::pod() {
+            self.review_calls_to(object, now);
         }
         if spec.section != Section::Reads {
             self.inbox.push(Waiting::new(source, change.clone(), Arrival::Watch));
         }
         self.map_again(kind, change);
-        (true, if spec.track { self.wake_dependents(kind, change, now) } else { BTreeSet::new() })
+        let is_tracked = self.repeat_departure(source, change) || spec.track;
+        (true, if is_tracked { self.wake_dependents(kind, change, now) } else { BTreeSet::new() })
+    }
+
+    /// Policies see the union of a kind's sources, so an object that has gone from one is still shown while another
+    /// watch lags. When that one moves, the first hears of the departure again. Returns whether it is tracked.
+    fn repeat_departure(&mut self, source: usize, change: &Change) -> bool {
+        let (kind, mut is_tracked) = (&self.wiring.sources()[source].kind, false);
+        let Some(before) = change.before().filter(|_| self.wiring.feeds_of(kind).len() > 1) else { return false };
+        for (index, other) in self.wiring.sources().iter().enumerate().filter(|(_, other)| other.kind == *kind) {
+            let is_ahead = |feed: &Arc<Feed>| {
+                !self.wiring.feeds[source].iter().any(|ours| Arc::ptr_eq(ours, feed)) && feed.scope.matches(before) && {
+                    let store = feed.store();
+                    store.has_passed(before.version()) && store.get(before.key()).is_none()
+                }
+            };
+            if self.wiring.feeds[index].iter().any(is_ahead) {
+                is_tracked |= other.track;
+                if other.section == Section::Watches {
+                    self.inbox.push(Waiting::new(index, Change::Deleted(before.clone()), Arrival::Watch));
+                }
+            }
+        }
+        is_tracked
     }
 
     fn wake_dependents(&mut self, kind: &Kind, change: &Change, now: Time) -> BTreeSet<Key> {
@@ -172,7 +204,7 @@ impl State {
         if let Known::Gone(last) = &entry.known {
             self.memos.forget(last);
         }
-        self.overlay.insert(kind, entry);
+        self.overlay.insert(kind, entry, now);
         self.prune(kind, &key, false, now);
         // An entry outside one feed's selector gets no event there, and is passed only by later ones.
         if self.overlay.count() > self.sweep_at {
@@ -181,41 +213,40 @@ impl State {
     }
 
     fn sweep(&mut self, now: Time) {
-        let targets: Vec<_> = self.overlay.entries().map(|(target, _)| target).collect();
-        targets.iter().for_each(|target| self.prune(&target.kind, &target.key, false, now));
+        self.overlay.targets().iter().for_each(|target| self.prune(&target.kind, &target.key, false, now));
         self.sweep_at = 64 + 2 * self.overlay.count();
     }
 
     fn prune(&mut self, kind: &Kind, key: &Key, heard: bool, now: Time) {
-        if let Some(entry) = self.overlay.prune(self.wiring.feeds_of(kind), kind, key, heard) {
+        for entry in self.overlay.prune(self.wiring.feeds_of(kind), kind, key, heard) {
             self.distrust(kind, &entry, now);
         }
     }
 
     /// A list skips the states between two moments, so one that only the overlay showed gets no event.
     pub fn relisted(&mut self, kind: &Kind, now: Time) {
-        let entries = self.overlay.entries().filter(|(target, _)| target.kind == *kind);
-        let entries: Vec<_> = entries.map(|(_, entry)| entry.clone()).collect();
-        entries.iter().for_each(|entry| self.distrust(kind, entry, now));
-        self.sweep(now);
+        for entry in self.overlay.relisted(self.wiring.feeds_of(kind), kind) {
+            self.distrust(kind, &entry, now);
+        }
     }
 
     fn distrust(&mut self, kind: &Kind, entry: &Unechoed, now: Time) {
-        let object = entry.known.object();
-        let shown = matches!(entry.known, Known::Present(_)).then(|| object.clone());
-        for change in Change::between(shown, self.get(kind, object.key()))
-            .filter(|change| change.touches(self.wiring.fields_of(kind)))
-            .collect::<Vec<_>>()
-        {
+        let (wiring, object) = (self.wiring.clone(), entry.known.object());
+        let differences = |overlay: &Overlay, feeds: &[Arc<Feed>]| {
+            let was_shown =
+                matches!(entry.known, Known::Present(_)) && feeds.iter().any(|feed| feed.scope.matches(object));
+            let changes = Change::between(was_shown.then(|| object.clone()), overlay.get(feeds, kind, object.key()));
+            changes.filter(|change| change.touches(wiring.fields_of(kind))).collect::<Vec<_>>()
+        };
+        for change in differences(&self.overlay, wiring.feeds_of(kind)) {
             entry.writer.iter().for_each(|key| self.wake(key, Cause::Relist(Target::new(kind, object.key())), now));
             self.wake_dependents(kind, &change, now);
-            // Any key may have seen that state, so the difference goes the way of an event too.
-            let wiring = self.wiring.clone();
-            for (index, source) in wiring.sources().iter().enumerate().filter(|(_, source)| source.kind == *kind) {
-                if source.section != Section::Reads
-                    && wiring.feeds[index].iter().any(|feed| feed.scope.matches(change.object()))
-                {
-                    self.inbox.push(Waiting::new(index, change.clone(), Arrival::Watch));
+        }
+        // Any key may have seen that state, so the difference goes the way of an event too.
+        for (index, source) in wiring.sources().iter().enumerate() {
+            if source.kind == *kind && source.section != Section::Reads {
+                for change in differences(&self.overlay, &wiring.feeds[index]) {
+                    self.inbox.push(Waiting::new(index, change, Arrival::Watch));
                 }
             }
         }
@@ -258,6 +289,7 @@ impl State {
         while let Some(expired) = self.missed.first_entry().filter(|entry| entry.key().0 <= now) {
             self.missed_reads.forget(&expired.remove_entry().0);
         }
+        self.overlay.tick(now);
         self.inbox.tick(now);
         self.queue.tick(now);
     }

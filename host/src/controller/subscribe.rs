@@ -7,7 +7,7 @@ use super::state::State;
 use super::{Changed, Controller, Wiring};
 use crate::cache::{Dependents, Known, Listener, Overlay, Subscription, Unechoed};
 use crate::manifest::Section;
-use crate::model::{Change, Key, Object, Time};
+use crate::model::{Change, Fields, Key, Kind, Object, Time};
 use crate::queue::{Arrival, Cause, Waiting};
 
 /// One source's ear on one feed.
@@ -49,29 +49,33 @@ impl Controller {
     /// Switches to another program or other feeds, and enqueues every key. The queue, the controller's own
     /// writes and its HTTP calls carry over. The `for` kind must stay the same.
     pub fn rewire(self: &Arc<Self>, wiring: Arc<Wiring>) {
+        let traits = |kind: &Kind| self.environment.traits(kind);
+        self.observers.iter().for_each(|observer| observer.wired(&wiring.program, &traits));
         let mut subscriptions = self.subscriptions.lock();
         let last_heard: Vec<Vec<Object>> = subscriptions
             .drain(..)
             .map(|of_source| of_source.into_iter().flat_map(Subscription::end).collect())
             .collect();
         let earlier = self.state.lock().switch(wiring.clone(), self.environment.now());
+        let mut listed = Vec::new();
         for (source, feeds) in wiring.feeds.iter().enumerate() {
             let tap = Arc::new(Tap { controller: Arc::downgrade(self), source });
             let (of_source, objects): (Vec<_>, Vec<_>) = feeds.iter().map(|feed| feed.subscribe(tap.clone())).unzip();
             subscriptions.push(of_source);
-            let objects: Vec<Object> = objects.into_iter().flatten().collect();
-            let inherited = earlier
-                .sources()
-                .iter()
-                .zip(&last_heard)
-                .filter(|(earlier, _)| wiring.heirs(earlier).contains(&source));
-            let (mut state, now) = (self.state.lock(), self.environment.now());
-            for (_, heard) in inherited {
-                state.catch_up(source, heard, &objects, now);
+            listed.push(objects.into_iter().flatten().collect::<Vec<Object>>());
+        }
+        // Jobs go on meanwhile, so keys are woken only now that no change can slip by unheard.
+        let (mut state, now) = (self.state.lock(), self.environment.now());
+        for (source, objects) in listed.into_iter().enumerate() {
+            for (old, heard) in earlier.sources().iter().zip(&last_heard) {
+                if wiring.heirs(old).contains(&source) {
+                    state.catch_up(source, heard, earlier.fields_of(&old.kind), &objects, now);
+                }
             }
             state.enqueue_all(source, objects, Arrival::Start, now);
         }
-        let (mut state, now) = (self.state.lock(), self.environment.now());
+        state.wake_known(now);
+        state.review_all_calls(now);
         wiring.sources().iter().for_each(|source| state.relisted(&source.kind, now));
         self.environment.nudge();
     }
@@ -85,36 +89,43 @@ impl State {
         for event in self.inbox.drain().chain(std::mem::take(&mut self.missed).into_values()) {
             self.inherit(&earlier.sources()[event.source], &event);
         }
-        // Keys with no object are found nowhere else.
-        let known: BTreeSet<Key> =
-            self.queue.keys().chain(self.dependents.ids()).chain(self.calls.keys()).cloned().collect();
-        known.iter().for_each(|key| self.wake(key, Cause::Start, now));
         self.resync_at = self.wiring.program.manifest.resync.map(|period| now + period);
         earlier
     }
 
-    /// Makes events of what differs between the old feeds and the new.
-    fn catch_up(&mut self, source: usize, heard: &[Object], objects: &[Object], now: Time) {
+    /// Keys with no object are found nowhere else.
+    fn wake_known(&mut self, now: Time) {
+        let known = self.queue.keys().chain(self.dependents.ids()).chain(self.calls.keys()).chain(&self.left);
+        let known: BTreeSet<Key> = known.cloned().collect();
+        known.iter().for_each(|key| self.wake(key, Cause::Start, now));
+    }
+
+    /// Makes events of what differs between the old feeds, which kept `fields`, and the new.
+    fn catch_up(&mut self, source: usize, heard: &[Object], fields: &Fields, objects: &[Object], now: Time) {
         let wiring = self.wiring.clone();
-        let spec = &wiring.sources()[source];
+        let (spec, feeds) = (&wiring.sources()[source], &wiring.feeds[source]);
         let objects: BTreeMap<&Key, &Object> = objects.iter().map(|object| (object.key(), object)).collect();
         for old in heard {
-            let new = objects.get(old.key()).copied();
+            let mut new = objects.get(old.key()).copied();
             if new.is_some_and(|new| new.same_version(old)) {
                 continue;
             }
-            let mut feeds = wiring.feeds[source].iter().filter(|feed| feed.scope.matches(old));
-            if feeds.any(|feed| feed.store().version() < old.version()) {
-                // The new watch is behind the old one, and must not take back what the controller has seen.
+            let is_behind =
+                feeds.iter().any(|feed| feed.scope.covers(old.key()) && feed.store().version() < old.version());
+            if is_behind && fields.covers(wiring.fields_of(&spec.kind)) {
+                // The new watch must not take back what the controller has seen.
                 let lists = Overlay::lists(wiring.feeds_of(&spec.kind));
                 self.learn(&spec.kind, Unechoed { known: Known::Present(old.clone()), writer: None, lists }, now);
-            } else {
-                for change in Change::between(Some(old.clone()), new.cloned()) {
-                    if change.after().is_none() {
-                        self.observe(source, &change, now);
-                    } else if spec.section == Section::Watches {
-                        self.inbox.push(Waiting::new(source, change, Arrival::Watch));
-                    }
+                if feeds.iter().any(|feed| feed.scope.matches(old)) {
+                    continue;
+                }
+                new = None;
+            }
+            for change in Change::between(Some(old.clone()), new.cloned()) {
+                if change.after().is_none() {
+                    self.observe(source, &change, now);
+                } else if spec.section == Section::Watches {
+                    self.inbox.push(Waiting::new(source, change, Arrival::Watch));
                 }
             }
         }

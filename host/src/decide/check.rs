@@ -35,6 +35,8 @@ pub struct CheckedPlan {
     pub outcome: Outcome,
     /// Each target that exists, as the policy saw it.
     pub seen: HashMap<Target, Object>,
+    /// By UID, each object that the call saw and that a write names as an owner.
+    pub owners: HashMap<String, (Kind, Object)>,
 }
 
 pub enum Step {
@@ -77,7 +79,7 @@ pub fn check(
     }
     let targets = steps.iter().filter_map(|step| if let Step::Act { target, .. } = step { Some(target) } else { None });
     let seen = targets.filter_map(|target| Some((target.clone(), checker.current(target)?.clone()))).collect();
-    Ok(CheckedPlan { steps, keep_going: plan.keep_going, outcome: plan.outcome.clone(), seen })
+    Ok(CheckedPlan { steps, keep_going: plan.keep_going, outcome: plan.outcome.clone(), seen, owners: checker.owners })
 }
 
 struct Checker<'a> {
@@ -89,6 +91,7 @@ struct Checker<'a> {
     seen: HashMap<Target, Option<Object>>,
     by_uid: HashMap<&'a str, (&'a Kind, &'a Object)>,
     written: HashSet<Target>,
+    owners: HashMap<String, (Kind, Object)>,
     call_ids: BTreeSet<String>,
 }
 
@@ -115,7 +118,17 @@ impl<'a> Checker<'a> {
             }
         }
         let subject = subject.map(|(_, object)| object);
-        Self { manifest, decision, view, subject, seen, by_uid, written: HashSet::new(), call_ids }
+        Self {
+            manifest,
+            decision,
+            view,
+            subject,
+            seen,
+            by_uid,
+            written: HashSet::new(),
+            owners: HashMap::new(),
+            call_ids,
+        }
     }
 
     fn current(&self, target: &Target) -> Option<&Object> {
@@ -275,12 +288,12 @@ impl<'a> Checker<'a> {
             }
             return self.existing(&target, None);
         }
-        self.whole_object(&target, object, self.current(&target))?;
+        self.whole_object(&target, object, self.current(&target).cloned().as_ref())?;
         self.written.insert(target.clone());
         Ok(target)
     }
 
-    fn whole_object(&self, target: &Target, object: &Value, current: Option<&Object>) -> Result<(), Failure> {
+    fn whole_object(&mut self, target: &Target, object: &Value, current: Option<&Object>) -> Result<(), Failure> {
         if object["metadata"]["finalizers"].as_array().is_some_and(|finalizers| !finalizers.is_empty()) {
             self.require(&target.kind, Verb::Finalizers)?;
         }
@@ -317,7 +330,9 @@ impl<'a> Checker<'a> {
         Ok(())
     }
 
-    fn new_owners(&self, target: &Target, after: &Value, current: Option<&Object>) -> Result<(), Failure> {
+    fn new_owners(&mut self, target: &Target, after: &Value, current: Option<&Object>) -> Result<(), Failure> {
+        let named = references(after).iter().filter_map(|reference| self.by_uid.get(reference["uid"].as_str()?));
+        self.owners.extend(named.map(|(kind, owner)| (owner.uid().to_owned(), ((*kind).clone(), (*owner).clone()))));
         added_owners(after, current).try_for_each(|reference| {
             let owner = reference["uid"].as_str().and_then(|uid| self.by_uid.get(uid)).copied();
             check_reference(target, reference, owner, self.seen.values().flatten())
@@ -326,7 +341,7 @@ impl<'a> Checker<'a> {
     }
 
     fn patch(
-        &self,
+        &mut self,
         named: &Target,
         subresource: Option<&str>,
         format: PatchFormat,
@@ -359,13 +374,13 @@ impl<'a> Checker<'a> {
         }
         if reach.touches(&["metadata", "ownerReferences"]) {
             self.require(&target.kind, Verb::Own)?;
-            let current = self.current(&target);
-            let Some(after) = patched(format, body, &current.map(Object::to_value).unwrap_or_default()) else {
+            let current = self.current(&target).cloned();
+            let Some(after) = patched(format, body, &current.as_ref().map(Object::to_value).unwrap_or_default()) else {
                 return invalid(format!(
                     "the patch changes the owners of {target}, but does not apply to it as this call saw it"
                 ));
             };
-            self.new_owners(&target, &after, current)?;
+            self.new_owners(&target, &after, current.as_ref())?;
         }
         Ok(target)
     }

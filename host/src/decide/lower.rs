@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::check_patch::patched;
+use super::owners::references;
 use super::{Operation, Subresource, Write};
 use crate::model::{Action, Object, PatchFormat, Target, Traits, changed_paths, same_value, timestamp, truncated};
 
@@ -108,15 +109,17 @@ impl Lowering<'_> {
         let before = self.current.map(Object::to_value).unwrap_or_default();
         let predicted = patched(PatchFormat::Merge, given, &before);
         self.refuse_generation_loop(status, &before, predicted.as_ref())?;
+        let versioned = self.guarded || status || names_owners(given);
         match self.current {
-            Some(current) => bind(&mut object, current, self.guarded || status),
+            Some(current) => bind(&mut object, current, versioned),
             None => object["metadata"]["resourceVersion"] = "1".into(),
         }
         let mut lowered = self.plain(status.then_some(Subresource::Status), Operation::Apply { object, force });
         // With no subresource, one manager's applies to status and to the rest would erase each other.
         lowered.write.manager =
             self.manager(&[manager, (status && !self.traits.status_subresource).then_some("status")]);
-        Ok(Lowered { rebase: status && !self.guarded, footprint: Some(given.clone()), predicted, ..lowered })
+        let rebase = versioned && !self.guarded && self.current.is_some();
+        Ok(Lowered { rebase, footprint: Some(given.clone()), predicted, ..lowered })
     }
 
     /// `derived` says that the body was made from `current`, and so is wrong for any other state.
@@ -135,7 +138,8 @@ impl Lowering<'_> {
         }
         self.refuse_generation_loop(subresource == Some(Subresource::Status), &before, predicted.as_ref())?;
         // A UID in the body does not protect a custom resource's subresources; a version does.
-        let versioned = self.guarded || derived || subresource.is_some() && format != PatchFormat::Json;
+        let versioned =
+            self.guarded || derived || names_owners(given) || subresource.is_some() && format != PatchFormat::Json;
         let mut body = given.clone();
         if let Some(operations) = body.as_array_mut() {
             let version =
@@ -186,6 +190,12 @@ impl Lowering<'_> {
         }
         conditions
     }
+}
+
+/// Such a write must not land on a state that it has not seen: it would put back the reference that an orphaning
+/// delete has just removed.
+fn names_owners(body: &Value) -> bool {
+    !references(body).is_empty()
 }
 
 fn bind(body: &mut Value, current: &Object, versioned: bool) {

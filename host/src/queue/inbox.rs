@@ -1,12 +1,15 @@
 //! Events that wait for predicates and mappers, so that a slow one stalls no watch.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap, VecDeque};
 
 use super::{Backoff, Fairness};
 use crate::model::{Change, Object, Time, digest};
 
-/// Further updates of one object are merged into its last.
-const MOST_PER_OBJECT: u32 = 8;
+/// Further updates of one object are merged into its last, unless that loses where the object belonged.
+const KEPT_PER_OBJECT: usize = 8;
+/// Past this many they are merged in any case.
+const MOST_PER_OBJECT: usize = 64;
 /// With more waiting, predicates are skipped: they only save work, and now they cost more than that.
 const FLOOD: usize = 100_000;
 
@@ -42,12 +45,32 @@ impl Waiting {
         digest((self.source, self.change.object().key(), self.change.object().uid(), self.change.after().is_some()))
     }
 
-    /// Takes the newer state from `later`, and keeps the older one.
-    fn absorb(&mut self, later: &Self) {
-        let newest = later.change.object().clone();
-        self.change = match &self.change {
-            Change::Created(first) | Change::Updated(first, _) => Change::Updated(first.clone(), newest),
-            Change::Deleted(_) => Change::Deleted(newest),
+    fn states(&self) -> impl Iterator<Item = &Object> {
+        self.change.before().into_iter().chain(self.change.after())
+    }
+
+    /// The oldest and the newest state of both. A retry can come after a later event.
+    fn span<'a>(&'a self, other: &'a Self) -> (&'a Object, &'a Object) {
+        let states = || self.states().chain(other.states());
+        let (oldest, newest) = (states().min_by_key(|one| one.version()), states().max_by_key(|one| one.version()));
+        oldest.zip(newest).unwrap_or((self.change.object(), other.change.object()))
+    }
+
+    /// Whether merging would keep each set of labels and owners, which is what most mappers go by.
+    fn is_beside(&self, other: &Self) -> bool {
+        let alike = |a: &Object, b: &Object| {
+            ["labels", "ownerReferences"].iter().all(|name| a.metadata(name) == b.metadata(name))
+        };
+        let (oldest, newest) = self.span(other);
+        let keeps_oldest = self.change.after().is_some();
+        self.states().chain(other.states()).all(|state| alike(state, newest) || keeps_oldest && alike(state, oldest))
+    }
+
+    fn absorb(&mut self, other: &Self) {
+        let (oldest, newest) = self.span(other);
+        self.change = match self.change {
+            Change::Deleted(_) => Change::Deleted(newest.clone()),
+            _ => Change::Updated(oldest.clone(), newest.clone()),
         };
     }
 }
@@ -58,10 +81,11 @@ pub struct Inbox {
     /// How many have left `fresh`, which turns a serial number into a position.
     taken: usize,
     /// For each object in `fresh`: how many events it has there, and the serial number of the last.
-    per_object: HashMap<u64, (u32, usize)>,
+    per_object: HashMap<u64, (usize, usize)>,
     backlog: VecDeque<(usize, Object, Arrival)>,
     retries: BTreeMap<(Time, u64), Waiting>,
-    retry_of: HashMap<u64, (Time, u64)>,
+    /// For each object in `retries`: its slots there.
+    retries_of: HashMap<u64, Vec<(Time, u64)>>,
     serial: u64,
     fairness: Fairness,
 }
@@ -69,7 +93,8 @@ pub struct Inbox {
 impl Inbox {
     pub fn push(&mut self, event: Waiting) {
         let (count, last) = self.per_object.entry(event.id()).or_default();
-        if *count >= MOST_PER_OBJECT {
+        if *count >= KEPT_PER_OBJECT && (*count >= MOST_PER_OBJECT || self.fresh[*last - self.taken].is_beside(&event))
+        {
             let merged = &mut self.fresh[*last - self.taken];
             merged.absorb(&event);
             merged.arrival = Arrival::Merged;
@@ -88,23 +113,31 @@ impl Inbox {
         !self.backlog.is_empty()
     }
 
-    /// Its mapper failed. One retry waits for each object, however many of its events fail.
+    /// Its mapper failed. An object's failures are merged sooner than its fresh events: they may go on for long.
     pub fn retry(&mut self, mut event: Waiting, now: Time) {
-        if let Some(earlier) = self.retry_of.get(&event.id()).and_then(|slot| self.retries.get_mut(slot)) {
+        let slots = self.retries_of.entry(event.id()).or_default();
+        if let Some(earlier) = slots.last().and_then(|slot| self.retries.get_mut(slot))
+            && (slots.len() >= MOST_PER_OBJECT || earlier.is_beside(&event))
+        {
             return earlier.absorb(&event);
         }
         self.serial += 1;
         let slot = (now + Backoff::FAILURE.after(event.failures), self.serial);
         event.failures = event.failures.saturating_add(1);
         event.arrival = Arrival::Again;
-        self.retry_of.insert(event.id(), slot);
+        slots.push(slot);
         self.retries.insert(slot, event);
     }
 
     pub fn tick(&mut self, now: Time) {
         while let Some(due) = self.retries.first_entry().filter(|entry| entry.key().0 <= now) {
-            let event = due.remove();
-            self.retry_of.remove(&event.id());
+            let (slot, event) = due.remove_entry();
+            if let Entry::Occupied(mut slots) = self.retries_of.entry(event.id()) {
+                slots.get_mut().retain(|other| *other != slot);
+                if slots.get().is_empty() {
+                    slots.remove();
+                }
+            }
             self.push(event);
         }
     }

@@ -189,7 +189,9 @@ impl Queue {
     fn place(&mut self, key: &Key, now: Time) {
         let Some(entry) = self.entries.get_mut(key).filter(|_| !self.running.contains_key(key)) else { return };
         if entry.timer.take_if(|due| *due <= now).is_some() {
-            entry.want(Cause::Timer, Origin::Outside);
+            // A timer is never late, but nor does it clear a key that is slowed for waking itself.
+            let loops = entry.hold.take().is_some() && !entry.causes.is_empty();
+            entry.want(Cause::Timer, if loops { Origin::Own } else { Origin::Outside });
         }
         entry.hold.take_if(|hold| hold.until <= now || entry.origin >= hold.cut_by);
         if !entry.causes.is_empty()
