@@ -1,0 +1,101 @@
+//! What must hold at every moment: each read and each write is held against the server's own history.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+use trimtab::model::{Key, Kind, Object, Target};
+use trimtab::offline::server::{Commit, Server};
+
+use crate::policies::{FINALIZER, PART};
+
+#[derive(Default)]
+pub struct Audit {
+    /// The job that is being run.
+    pub sight: Sight,
+    /// For each controller, the version of its last write to each object, once the reply is in.
+    pub finished: [BTreeMap<Target, u64>; 2],
+    /// The UIDs of Parts whose label a user has removed at some time, so that the controller may not count them.
+    pub hidden: BTreeSet<String>,
+    /// Each orphaned Part's UID with that of its former owner.
+    pub orphaned: BTreeSet<(String, String)>,
+}
+
+/// What one job's policy was shown.
+#[derive(Default)]
+pub struct Sight {
+    pub controller: usize,
+    /// The length of the server's log when the job began.
+    pub since: usize,
+    pub uids: BTreeMap<Target, String>,
+    pub wanted_spares: usize,
+    /// The policy failed, or asked for what it was not granted.
+    pub is_void: bool,
+}
+
+pub fn key_of(object: &Value) -> Key {
+    Key::new(object["metadata"]["namespace"].as_str(), object["metadata"]["name"].as_str().unwrap())
+}
+
+fn commits_to<'a>(log: &'a [Commit], target: &'a Target) -> impl Iterator<Item = &'a Commit> {
+    log.iter().filter(|commit| *commit.object.key() == target.key && commit.kind == target.kind)
+}
+
+impl Audit {
+    /// A policy asked for the objects that are `wanted`, and got `answer`.
+    pub fn read(&mut self, server: &Server, kind: &Kind, answer: &[Value], wanted: impl Fn(&Object) -> bool) {
+        let finished = &self.finished[self.sight.controller];
+        let keys: Vec<Key> = answer.iter().map(key_of).collect();
+        for (key, object) in keys.iter().zip(answer) {
+            let (target, metadata) = (Target::new(kind, key), &object["metadata"]);
+            if let Some(written) = finished.get(&target) {
+                let shown: u64 = metadata["resourceVersion"].as_str().unwrap().parse().unwrap();
+                assert!(shown >= *written, "guarantee 2: {target} is shown at v{shown}, after a write made v{written}");
+            }
+            self.sight.uids.insert(target, metadata["uid"].as_str().unwrap().to_owned());
+        }
+        for (target, written) in finished.iter().filter(|(target, _)| target.kind == *kind) {
+            if !keys.contains(&target.key) && server.get(target).is_some_and(&wanted) {
+                let mut since = commits_to(server.log(), target).filter(|commit| commit.object.version() >= *written);
+                let was_away = since.any(|commit| !commit.after().is_some_and(&wanted));
+                assert!(was_away, "guarantee 2: {target} is missing, after a write made v{written}");
+            }
+        }
+    }
+
+    pub fn shown_as_deleted(&self, server: &Server, target: &Target) {
+        let mut recent = commits_to(&server.log()[self.sight.since..], target);
+        let was_absent = server.get(target).is_none() || recent.any(|commit| commit.before.is_none());
+        assert!(was_absent, "guarantee 7: {target} exists, and is shown as deleted");
+    }
+
+    /// A write of the host has changed the server.
+    pub fn committed(&mut self, server: &Server, commit: &Commit) {
+        let (object, target) = (&commit.object, Target::new(&commit.kind, commit.object.key()));
+        assert!(!self.sight.is_void, "guarantee 8: a plan that failed its check wrote {target}");
+        let seen = self.sight.uids.insert(target.clone(), object.uid().to_owned());
+        let hit = commit.before.as_ref().map(Object::uid);
+        assert_eq!(hit, seen.as_deref(), "guarantee 7: a write hit another {target} than the policy saw");
+        for owner in object.owner_uids() {
+            let pair = (object.uid().to_owned(), owner.into_owned());
+            assert!(!self.orphaned.contains(&pair), "guarantee 7: the orphaned {target} got its owner back");
+        }
+        match &commit.before {
+            Some(before) => assert_eq!(foreign(before), foreign(object), "a write to {target} undid someone else's"),
+            None if object.label("role").as_deref() == Some("spare") => {
+                let siblings = server.list(&PART).filter(|part| {
+                    part.label("role") == object.label("role")
+                        && part.controller() == object.controller()
+                        && !self.hidden.contains(part.uid())
+                });
+                assert!(siblings.count() <= self.sight.wanted_spares, "guarantee 2: {target} doubles a child");
+            }
+            None => {}
+        }
+    }
+}
+
+/// Other parties' finalizers and condition.
+fn foreign(object: &Object) -> (Vec<String>, bool) {
+    let finalizers = object.finalizers().filter(|name| name != FINALIZER).map(Into::into).collect();
+    (finalizers, object.content().contains("Inspected"))
+}

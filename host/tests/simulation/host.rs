@@ -1,0 +1,186 @@
+//! What a process of `trimtab run` holds, taken apart into steps that can be run in any order.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::task::{Context, Waker};
+
+use futures::FutureExt;
+use futures::future::LocalBoxFuture;
+use trimtab::cache::Scope;
+use trimtab::controller::{Controller, Ledger, Wiring};
+use trimtab::manifest::Program;
+use trimtab::model::{Fields, Key, Time, Traits};
+use trimtab::offline::server::Watch;
+
+use crate::audit::Sight;
+use crate::policies::{Edition, WIDGET, census};
+use crate::world::{Link, World};
+
+pub struct Host {
+    world: Arc<World>,
+    pub edition: Edition,
+    /// An edition whose watches have listed, and that is not in use yet.
+    loaded: Option<(Edition, Arc<Wiring>)>,
+    jobs: Vec<Running>,
+    pub controllers: Vec<Arc<Controller>>,
+    /// Like the real driver, it asks a controller for jobs only when nudged, or at the time that it last named.
+    alarms: [Option<Time>; 2],
+    pub streams: Vec<Stream>,
+    /// How often each key of `widgets` has been handed out.
+    pub turns: BTreeMap<Key, u32>,
+}
+
+struct Running {
+    key: Option<Key>,
+    sight: Sight,
+    future: LocalBoxFuture<'static, ()>,
+}
+
+pub struct Stream {
+    watch: Watch,
+    pub is_stalled: bool,
+    /// A list that the server has answered and the host has not received.
+    list: Option<Box<dyn FnOnce()>>,
+    /// Where the last event stands in the server's log.
+    last: Option<usize>,
+}
+
+impl Host {
+    pub fn start(world: &Arc<World>, edition: Edition) -> Self {
+        let mut host = Self {
+            world: world.clone(),
+            edition,
+            loaded: None,
+            jobs: Vec::new(),
+            controllers: Vec::new(),
+            alarms: [None; 2],
+            streams: Vec::new(),
+            turns: BTreeMap::new(),
+        };
+        world.lock().audit.finished = Default::default();
+        let ledger = Arc::new(Ledger::default());
+        for (controller, program) in [edition.program(world), census(world)].into_iter().enumerate() {
+            let (wiring, link) = (host.wire(program), Arc::new(Link { world: world.clone(), controller }));
+            host.controllers.push(Controller::start(wiring, link, ledger.clone(), Vec::new()));
+        }
+        host
+    }
+
+    fn wire(&mut self, program: Arc<Program>) -> Arc<Wiring> {
+        let feed = |scope: &Scope, fields: &Fields| {
+            if let Some(shared) = self.streams.iter().find(|stream| stream.watch.feed.scope == *scope) {
+                return shared.watch.feed.clone();
+            }
+            let fields = if scope.kind == *WIDGET { &Fields::All } else { fields };
+            let watch = Watch::start(&self.world.lock().server, scope, fields);
+            let feed = watch.feed.clone();
+            self.streams.push(Stream { watch, is_stalled: false, list: None, last: None });
+            feed
+        };
+        Wiring::new(program, |_| Traits::default(), feed)
+    }
+
+    pub fn load(&mut self) {
+        let edition = Edition::random(&mut self.world.lock());
+        self.world.lock().note("load", format_args!("{edition:?}"));
+        self.loaded = Some((edition, self.wire(edition.program(&self.world))));
+    }
+
+    pub fn switch(&mut self) {
+        let Some((edition, wiring)) = self.loaded.take() else { return };
+        self.world.lock().note("reload", format_args!(""));
+        self.controllers[0].rewire(wiring);
+        self.edition = edition;
+        self.streams.retain(|stream| {
+            let feed = &stream.watch.feed;
+            let uses = |wiring: Arc<Wiring>| wiring.feeds_of(&feed.scope.kind).iter().any(|one| Arc::ptr_eq(one, feed));
+            self.controllers.iter().map(|controller| controller.wiring()).any(uses)
+        });
+    }
+
+    /// Brings a stream's next list or event, or else a bookmark. Returns whether there was one of the first two.
+    pub fn deliver(&mut self, index: usize) -> bool {
+        let stream = &mut self.streams[index];
+        let Scope { kind, .. } = &stream.watch.feed.scope;
+        if let Some(list) = stream.list.take() {
+            self.world.lock().note("re-list", format_args!("{} {}", kind.kind, stream.watch.feed.scope));
+            list();
+            return true;
+        }
+        let mut world = self.world.lock();
+        let Some(event) = stream.watch.next(&world.server) else {
+            if world.below(8) == 0 {
+                stream.watch.feed.advance(world.server.version());
+            }
+            return false;
+        };
+        let (position, scope) = (stream.watch.position - 1, &stream.watch.feed.scope);
+        let object = world.server.log()[position].object.clone();
+        world.note("event", format_args!("{} [{scope}] {object:?}", scope.kind.kind));
+        stream.last = Some(position);
+        drop(world);
+        event();
+        true
+    }
+
+    pub fn repeat_event(&mut self, index: usize) {
+        let stream = &mut self.streams[index];
+        if let Some(position) = stream.last.take() {
+            stream.watch.position = position;
+            self.world.lock().note("repeated event", format_args!(""));
+        }
+    }
+
+    pub fn expire(&mut self, index: usize) {
+        let stream = &mut self.streams[index];
+        stream.list = Some(Box::new(stream.watch.list(&self.world.lock().server)));
+        stream.last = None;
+    }
+
+    fn dispatch(&mut self) {
+        for (index, controller) in self.controllers.iter().enumerate() {
+            let mut world = self.world.lock();
+            if !std::mem::take(&mut world.nudged[index]) && self.alarms[index].is_none_or(|due| due > world.now) {
+                continue;
+            }
+            let since = world.server.log().len();
+            drop(world);
+            while let Some(job) = controller.next_job() {
+                let key = job.key().cloned();
+                let others = || self.jobs.iter().filter(|other| other.sight.controller == index);
+                assert!(others().all(|other| other.key != key), "guarantee 3: {key:?} runs twice at once");
+                if let Some(key) = &key {
+                    let busy = others().filter(|other| other.key.is_some()).count();
+                    assert!(busy < controller.wiring().program.manifest.workers, "more reconciles than workers");
+                    self.world.lock().note("reconcile", format_args!("{} {key}", controller.name()));
+                    *self.turns.entry(key.clone()).or_default() += u32::from(index == 0);
+                }
+                let sight = Sight { controller: index, since, ..Sight::default() };
+                self.jobs.push(Running { key, sight, future: job.run().boxed_local() });
+            }
+            self.alarms[index] = controller.next_due();
+        }
+    }
+
+    /// Runs some job up to its next pause. Returns whether there was one.
+    pub fn work(&mut self) -> bool {
+        self.dispatch();
+        if self.jobs.is_empty() {
+            return false;
+        }
+        // Mostly the newest, so that some jobs are overtaken by many others.
+        let index = self.world.below(self.jobs.len()).max(self.world.below(self.jobs.len()));
+        let job = &mut self.jobs[index];
+        std::mem::swap(&mut job.sight, &mut self.world.lock().audit.sight);
+        let is_done = job.future.poll_unpin(&mut Context::from_waker(Waker::noop())).is_ready();
+        std::mem::swap(&mut job.sight, &mut self.world.lock().audit.sight);
+        if is_done {
+            self.jobs.remove(index);
+        }
+        true
+    }
+
+    pub fn next_alarm(&self) -> Option<Time> {
+        self.alarms.into_iter().flatten().min()
+    }
+}

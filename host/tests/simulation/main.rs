@@ -1,0 +1,66 @@
+//! The real cache, routing, queue and plan code, on a virtual clock, in an order that a seed decides.
+//!
+//! `TRIMTAB_SEEDS=7` replays one seed and prints its history; `TRIMTAB_SEEDS=0..100000` runs a range.
+
+mod audit;
+mod host;
+mod oracle;
+mod policies;
+mod run;
+mod users;
+mod world;
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use world::World;
+
+const SEEDS: Range<u64> = 0..300;
+
+fn seeds() -> Range<u64> {
+    let Ok(text) = std::env::var("TRIMTAB_SEEDS") else { return SEEDS };
+    let number = |text: &str| text.parse::<u64>().expect("TRIMTAB_SEEDS is a number, or a range such as 0..1000");
+    let seeds = match text.split_once("..") {
+        Some((first, end)) => number(first)..number(end),
+        None => number(&text)..number(&text) + 1,
+    };
+    assert!(!seeds.is_empty(), "TRIMTAB_SEEDS selects no seed");
+    seeds
+}
+
+#[test]
+fn the_guarantees_hold_in_any_order_of_events() {
+    let seeds = seeds();
+    let mut totals = BTreeMap::<&str, u64>::new();
+    for seed in seeds.clone() {
+        let world = World::new(seed, seeds.end - seeds.start == 1);
+        let result = catch_unwind(AssertUnwindSafe(|| run::run(&world)));
+        let world = world.lock();
+        world.history.iter().flatten().for_each(|line| println!("{line}"));
+        assert!(
+            result.is_ok(),
+            "seed {seed} failed; see its history with: TRIMTAB_SEEDS={seed} cargo test --workspace --test simulation"
+        );
+        world.counts.iter().for_each(|(what, count)| *totals.entry(what).or_default() += count);
+    }
+    println!("seeds {seeds:?}: {totals:#?}");
+    if seeds == SEEDS {
+        for what in run::MUST_OCCUR {
+            assert!(totals.contains_key(what), "no seed came to: {what}");
+        }
+    }
+}
+
+#[test]
+fn a_seed_has_one_history() {
+    let history = |seed| {
+        let world = World::new(seed, true);
+        run::run(&world);
+        world.lock().history.take()
+    };
+    for seed in 0..3 {
+        assert_eq!(history(seed), history(seed));
+    }
+    assert_ne!(history(0), history(1));
+}
