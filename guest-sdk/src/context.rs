@@ -6,7 +6,7 @@ use std::fmt;
 use crate::fake::Backend;
 #[cfg(target_arch = "wasm32")]
 use crate::wasm::Backend;
-use crate::{Error, Key, Kind, Object, Progress, Query, Result, Setup, Target, Timestamp};
+use crate::{Error, Key, Kind, Object, Progress, Query, Refusal, Result, Setup, Timestamp};
 
 /// All that a policy can ask: objects, the time, randomness, and what became of its last plan.
 ///
@@ -87,6 +87,12 @@ impl Context {
         self.backend.released()
     }
 
+    /// Whether the reconciled object is terminating or [released](Self::released), so that nothing should be made
+    /// for it. For reconcilers only.
+    pub fn is_leaving(&self, object: &Object) -> bool {
+        object.is_terminating() || self.released()
+    }
+
     /// How far this key's call of that id has come. For reconcilers only.
     pub fn progress(&self, id: &str) -> Progress {
         self.backend.progress(id)
@@ -115,38 +121,4 @@ pub enum Level {
     Warn,
     /// Something failed.
     Error,
-}
-
-/// A write that the API server refused.
-///
-/// ```
-/// # use trimtab_sdk::prelude::*;
-/// let web = Object::new(SERVICE, "shop/web");
-/// let cx = Context::fake([]).with_refusal(Refusal::new(&web, 403, "Forbidden", "exceeded quota"));
-/// assert_eq!(cx.refusals()[0].to_string(), "Service shop/web: exceeded quota");
-/// ```
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Refusal {
-    /// What was to be written.
-    pub target: Target,
-    /// The HTTP status.
-    pub code: u16,
-    /// Such as `Forbidden` or `Invalid`.
-    pub reason: String,
-    /// The server's own words.
-    pub message: String,
-}
-
-impl Refusal {
-    /// A refusal, for tests.
-    pub fn new(target: impl Into<Target>, code: u16, reason: impl Into<String>, message: impl Into<String>) -> Self {
-        Self { target: target.into(), code, reason: reason.into(), message: message.into() }
-    }
-}
-
-impl fmt::Display for Refusal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.target, self.message)
-    }
 }

@@ -59,8 +59,7 @@ impl<'a> Finalizer<'a> {
         cleanup: impl FnOnce() -> Result<Cleanup>,
     ) -> Result<Plan> {
         let held = object.has_finalizer(self.0);
-        let leaving = cx.released() || object.is_terminating();
-        Ok(match (held, leaving) {
+        Ok(match (held, cx.is_leaving(object)) {
             (true, false) => live()?,
             (false, false) => Plan::new().add_finalizer(object, self.0).then(live()?),
             (false, true) => Plan::new(),

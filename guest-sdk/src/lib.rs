@@ -63,6 +63,7 @@ mod plan;
 mod policy;
 mod quantity;
 mod query;
+mod refusal;
 mod selector;
 mod time;
 #[cfg(target_arch = "wasm32")]
@@ -74,7 +75,7 @@ pub use serde_json::{self, Value, json};
 pub use action::{Action, Apply, Call, Delete, Notice, Patch, PatchFormat, Propagation, Target};
 pub use calls::{CallRecord, CallState, Calls};
 pub use condition::Condition;
-pub use context::{Context, Level, Refusal};
+pub use context::{Context, Level};
 pub use error::{Error, Result};
 pub use event::{Event, Verdict};
 pub use finalizer::{Cleanup, Finalizer};
@@ -88,6 +89,7 @@ pub use plan::{Outcome, Plan};
 pub use policy::{KeyReconciler, Mapper, Policy, Predicate, Reconciler, Role, Setup};
 pub use quantity::Quantity;
 pub use query::Query;
+pub use refusal::Refusal;
 pub use selector::Selector;
 pub use time::{Interval, Timestamp, Utc};
 

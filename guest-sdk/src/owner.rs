@@ -234,6 +234,9 @@ impl Plan {
     /// It plans nothing for an owner that is terminating or released. It never adopts: where a wanted name belongs to
     /// an object that `owner` does not control, it returns an error.
     ///
+    /// An apply repairs drift only if the change wakes the key. So leave the children's kinds whole in
+    /// [`Needs`](crate::Needs), or name `metadata.ownerReferences` and every field that is applied.
+    ///
     /// ```
     /// # use trimtab_sdk::prelude::*;
     /// let app = Object::new(DEPLOYMENT, "shop/web");
@@ -255,7 +258,7 @@ impl Plan {
         kinds: impl IntoIterator<Item = Kind>,
         wanted: impl IntoIterator<Item = Object>,
     ) -> Result<Self> {
-        if owner.is_terminating() || cx.released() {
+        if cx.is_leaving(owner) {
             return Ok(self);
         }
         let mut kept = BTreeSet::new();

@@ -114,31 +114,6 @@ impl Plan {
         self.push(Action::SetCondition(target.into(), condition))
     }
 
-    /// Sets `condition` if every write so far succeeds. Once one has been refused, sets it False instead, with reason
-    /// `WriteRefused` and the server's words, until they all succeed. Call it last.
-    ///
-    /// The condition never flaps, not even when the host restarts and forgets the refusal: without a known refusal
-    /// the plan stops at the first, and so does not reach the condition.
-    ///
-    /// ```
-    /// # use trimtab_sdk::prelude::*;
-    /// let (app, service) = (Object::new(DEPLOYMENT, "shop/web"), Object::new(SERVICE, "shop/web"));
-    /// let plan = |cx| Plan::new().apply(service.clone()).set_condition_or_refusal(&cx, &app, Condition::yes("Ready", "Up"));
-    /// assert!(plan(Context::fake([])).condition(&app, "Ready").is_true());
-    ///
-    /// let refused = plan(Context::fake([]).with_refusal(Refusal::new(&service, 403, "Forbidden", "exceeded quota")));
-    /// assert_eq!(refused.condition(&app, "Ready").message, "Service shop/web: exceeded quota");
-    /// ```
-    pub fn set_condition_or_refusal(self, cx: &Context, target: impl Into<Target>, condition: Condition) -> Self {
-        let refusals: Vec<_> = cx.refusals().iter().map(ToString::to_string).collect();
-        if refusals.is_empty() {
-            return Self { keep_going: false, ..self }.set_condition(target, condition);
-        }
-        let refused = Condition::no(condition.name, "WriteRefused").with_message(refusals.join("; "));
-        // The timer counts only if nothing is refused this time, and then brings the pass that clears the condition.
-        self.keep_going().set_condition(target, refused).requeue_after(Duration::ZERO)
-    }
-
     /// Adds a finalizer. [`Finalizer`](crate::Finalizer) covers the whole life cycle.
     pub fn add_finalizer(self, target: impl Into<Target>, name: impl Into<String>) -> Self {
         self.push(Action::AddFinalizer(target.into(), name.into()))

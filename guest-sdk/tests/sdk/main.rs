@@ -1,4 +1,5 @@
 mod calls;
 mod objects;
 mod queries;
+mod refusals;
 mod values;

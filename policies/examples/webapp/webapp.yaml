@@ -11,8 +11,9 @@ spec:
     kind: WebApp
     predicates: [status-loop]
   watches:
-    - {apiVersion: apps/v1, kind: Deployment, labels: app.kubernetes.io/managed-by=webapp}
-    - {apiVersion: v1, kind: Service, labels: app.kubernetes.io/managed-by=webapp}
+    # With no selector, a child that lost its label is still seen and repaired, and so is a stranger with its name.
+    - {apiVersion: apps/v1, kind: Deployment}
+    - {apiVersion: v1, kind: Service}
     - {apiVersion: v1, kind: Secret, labels: app.kubernetes.io/managed-by=webapp}
     - apiVersion: v1
       kind: Pod

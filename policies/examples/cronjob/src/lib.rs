@@ -49,7 +49,7 @@ impl Policy for CronJobs {
 
 impl Reconciler for CronJobs {
     fn reconcile(&self, cx: &Context, cron: &Object) -> Result<Plan> {
-        if cron.is_terminating() || cx.released() {
+        if cx.is_leaving(cron) {
             return Ok(Plan::new());
         }
         let spec: Spec = cron.field("spec").map_err(Error::permanent)?;

@@ -26,7 +26,7 @@ impl Policy for PodSets {
 
 impl Reconciler for PodSets {
     fn reconcile(&self, cx: &Context, set: &Object) -> Result<Plan> {
-        if set.is_terminating() || cx.released() {
+        if cx.is_leaving(set) {
             return Ok(Plan::new());
         }
         let wanted = set.field::<Option<usize>>("spec.replicas").map_err(Error::permanent)?.unwrap_or(1);
@@ -48,7 +48,7 @@ impl Reconciler for PodSets {
         let condition = Condition::new("Ready", ready == wanted, reason)
             .with_message(format!("{ready} of {wanted} Pods are ready"));
         let status = json!({"replicas": live.len(), "readyReplicas": ready});
-        Ok(plan.set_status(set, status).set_condition(set, condition))
+        Ok(plan.set_status(set, status).set_condition_or_refusal(cx, set, condition))
     }
 }
 

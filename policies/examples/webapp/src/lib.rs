@@ -35,12 +35,13 @@ impl Policy for WebApps {
 
 impl Reconciler for WebApps {
     fn reconcile(&self, cx: &Context, app: &Object) -> Result<Plan> {
-        if app.is_terminating() || cx.released() {
+        if cx.is_leaving(app) {
             return Ok(Plan::new());
         }
         let spec: Spec = app.field("spec").map_err(Error::permanent)?;
 
-        let mut plan = Plan::new();
+        // No child waits for another.
+        let mut plan = Plan::new().keep_going();
         let password = Object::new(SECRET, format!("{}-password", app.name())).owned_by(app);
         let wanted = [Some(deployment(app, &spec, password.name())), spec.port.map(|port| service(app, port))];
         if cx.get(SECRET, password.key())?.is_none() {

@@ -79,3 +79,56 @@ spec:
           - patch: {body: {status: {restarts: 1}}}
           - setCondition: {type: Ready}
         outcome: done
+---
+apiVersion: trimtab.dev/v1alpha1
+kind: Test
+metadata: {name: repairs-drift-and-follows-availability}
+spec:
+  manifest: ../webapp.yaml
+  given:
+    - apiVersion: example.com/v1
+      kind: WebApp
+      metadata: {namespace: shop, name: web}
+      spec: {image: "web:1", replicas: 2, port: 80}
+  steps:
+    - settle: {}
+    - patch:
+        kind: Deployment
+        metadata: {name: web, labels: null}
+        spec: {replicas: 9}
+        status: {conditions: [{type: Available, status: "True"}]}
+    - delete: {kind: Service, metadata: {name: web}}
+    - settle: {}
+      expect:
+        objects:
+          - {kind: Deployment, metadata: {labels: {app.kubernetes.io/managed-by: webapp}}, spec: {replicas: 2}}
+          - {kind: Service, metadata: {name: web}}
+          - {kind: WebApp, status: {conditions: [{type: Ready, status: "True"}]}}
+    - restart: true
+    - settle: {}
+      expect: {writes: []}
+---
+apiVersion: trimtab.dev/v1alpha1
+kind: Test
+metadata: {name: reports-a-refused-write-until-it-succeeds}
+spec:
+  manifest: ../webapp.yaml
+  given:
+    - apiVersion: example.com/v1
+      kind: WebApp
+      metadata: {namespace: shop, name: web}
+      spec: {image: "web:1", port: 80}
+  steps:
+    - refuse: {kind: Deployment, message: exceeded quota}
+    - settle: {within: 2s}
+      expect:
+        objects:
+          - {kind: Service, metadata: {name: web}}
+          - kind: WebApp
+            status: {conditions: [{reason: WriteRefused, message: "Deployment shop/web: exceeded quota"}]}
+    - refuse: []
+    - settle: {}
+      expect:
+        objects:
+          - {kind: Deployment, metadata: {name: web}}
+          - {kind: WebApp, status: {conditions: [{reason: Unavailable}]}}
