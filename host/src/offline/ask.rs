@@ -9,7 +9,7 @@ use crate::decide::{
     Answer, Attempt, CheckedPlan, Decision, Input, Moment, Route, RouteEnd, Screening, View, check, decide, route,
 };
 use crate::manifest::{Program, Section, Source};
-use crate::model::{Failure, FailureKind, Key, Kind, Object, Query, Target, Traits};
+use crate::model::{Failure, FailureKind, Key, Kind, Object, Query, Target, Traits, limits};
 
 fn selects(source: &Source, object: &Object) -> bool {
     source.covers_namespace(object.key().namespace())
@@ -27,32 +27,32 @@ pub struct Asker<'a> {
     pub moment: Moment,
 }
 
-impl Asker<'_> {
-    fn stored(&self, target: &Target) -> Option<&Object> {
+impl<'a> Asker<'a> {
+    fn view(self) -> ServerView<'a> {
+        ServerView { asker: self, fetched: BTreeSet::new() }
+    }
+
+    fn stored(self, target: &Target) -> Option<&'a Object> {
         self.instead.filter(|(ours, _)| *ours == target).map_or_else(|| self.server.get(target), |(_, object)| object)
     }
 
     /// What each source that wakes keys makes of the change.
-    pub fn routes(mut self, commit: &Commit, screening: Screening) -> Vec<Route> {
+    pub fn routes(self, commit: &Commit, screening: Screening) -> Vec<Route> {
         let Self { program, moment, .. } = self;
         let sources = program.manifest.sources_of(&commit.kind).filter(|source| source.section != Section::Reads);
         let through = |source| {
             let change = commit.seen_through(|object| selects(source, object))?;
-            Some(route(program, source, &change, screening, &mut || moment, &mut self))
+            Some(route(program, source, &change, screening, &mut || moment, &mut self.view()))
         };
         sources.filter_map(through).collect()
     }
 
     /// The error says why the host would not reconcile the key.
-    pub fn reconcile(
-        mut self,
-        key: &Key,
-        attempt: Attempt,
-    ) -> Result<(Decision, Result<CheckedPlan, Failure>), String> {
+    pub fn reconcile(self, key: &Key, attempt: Attempt) -> Result<(Decision, Result<CheckedPlan, Failure>), String> {
         let manifest = &self.program.manifest;
         let (mut key, mut object) = (key.clone(), None);
         if let Some(primary) = manifest.primary() {
-            let traits = self.traits(&primary.kind);
+            let traits = self.server.kinds.traits(&primary.kind);
             key = traits.scoped(&Key::new(key.namespace().or(Some("default")), key.name()));
             let target = Target::new(&primary.kind, &key);
             object = self.stored(&target).map(|object| (primary.kind.clone(), object.clone()));
@@ -63,9 +63,10 @@ impl Asker<'_> {
             }
         }
         let input = Input::Reconcile { key, object, attempt };
-        let decision = decide(&manifest.sources, self.program.reconciler(), input, self.moment, &mut self);
+        let mut view = self.view();
+        let decision = decide(&manifest.sources, self.program.reconciler(), input, self.moment, &mut view);
         let checked = match &decision.answer {
-            Ok(Answer::Plan(plan)) => check(manifest, &decision, plan, &mut self),
+            Ok(Answer::Plan(plan)) => check(manifest, &decision, plan, &mut view),
             Ok(_) => Err(Failure::new(FailureKind::Invalid, "the reconciler returned no plan")),
             Err(failure) => Err(failure.clone()),
         };
@@ -73,23 +74,39 @@ impl Asker<'_> {
     }
 }
 
-impl View for Asker<'_> {
+/// Lasts for one decision.
+struct ServerView<'a> {
+    asker: Asker<'a>,
+    /// What a running host would have had to get from the API server.
+    fetched: BTreeSet<Target>,
+}
+
+impl View for ServerView<'_> {
     fn traits(&self, kind: &Kind) -> Traits {
-        self.server.kinds.traits(kind)
+        self.asker.server.kinds.traits(kind)
     }
 
     fn get(&mut self, kind: &Kind, key: &Key) -> Result<Option<Object>, Failure> {
-        let selected = |object: &&Object| self.program.manifest.sources_of(kind).any(|source| selects(source, object));
-        Ok(self.stored(&Target::new(kind, key)).filter(selected).cloned())
+        let (target, sources) = (Target::new(kind, key), || self.asker.program.manifest.sources_of(kind));
+        let object = self.asker.stored(&target).filter(|object| sources().any(|source| selects(source, object)));
+        let cached = object.is_some_and(|object| sources().any(|source| source.cache && selects(source, object)));
+        if !cached && sources().any(|source| !source.cache && source.covers_namespace(key.namespace())) {
+            self.fetched.insert(target);
+        }
+        if self.fetched.len() > limits::UNCACHED_READS_PER_CALL {
+            let message =
+                format!("more than {} reads of uncached objects in one call", limits::UNCACHED_READS_PER_CALL);
+            return Err(Failure::new(FailureKind::ReadLimit, message));
+        }
+        Ok(object.cloned())
     }
 
     fn find(&mut self, kind: &Kind, query: &Query) -> Result<Vec<Object>, Failure> {
-        let instead = self.instead.filter(|(target, _)| target.kind == *kind);
-        let others =
-            self.server.list(kind).filter(|object| instead.is_none_or(|(target, _)| target.key != *object.key()));
-        let cached = |object: &Object| {
-            self.program.manifest.sources_of(kind).any(|source| source.cache && selects(source, object))
-        };
+        let Asker { program, server, instead, .. } = self.asker;
+        let instead = instead.filter(|(target, _)| target.kind == *kind);
+        let others = server.list(kind).filter(|object| instead.is_none_or(|(target, _)| target.key != *object.key()));
+        let cached =
+            |object: &Object| program.manifest.sources_of(kind).any(|source| source.cache && selects(source, object));
         let all = others.chain(instead.and_then(|(_, object)| object));
         let mut found: Vec<_> = all.filter(|object| query.matches(object) && cached(object)).cloned().collect();
         found.sort_by(|a, b| a.key().cmp(b.key()));

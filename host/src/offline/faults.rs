@@ -8,7 +8,7 @@ use super::end_state::{Comparison, EndState};
 use super::matching::{section, shown};
 use super::run::Run;
 use super::server::{Commit, Server};
-use super::world::Fault;
+use super::world::{Fault, Reply, Sent};
 use crate::decide::{Answer, Attempt, Lowering, Moment, Screening, Seed, Step};
 use crate::manifest::Program;
 use crate::model::{Action, Key, Object, Target, same_value};
@@ -26,7 +26,8 @@ pub fn run_with_faults(case: &Case, programs: &[Arc<Program>]) -> Result<usize, 
         if !matches!(step.act, Act::Settle(_)) {
             continue;
         }
-        let writes: Vec<_> = plain.world.lock().journal.writes.iter().map(ToString::to_string).collect();
+        let described = |sent: &Sent| (sent.to_string(), matches!(sent.result, Reply::Refused { .. }));
+        let writes: Vec<_> = plain.world.lock().journal.writes.iter().map(described).collect();
         if writes.is_empty() {
             continue;
         }
@@ -40,10 +41,9 @@ pub fn run_with_faults(case: &Case, programs: &[Arc<Program>]) -> Result<usize, 
         let by_chance = (1..=OTHER_SEEDS).filter_map(|offset| end_with(case.seed.wrapping_add(offset), None).ok());
         let expected = EndState::of(&plain.world.lock().server);
         let comparison = Comparison::new(expected, &by_chance.collect::<Vec<_>>(), &case.may_differ);
-        for (number, write) in writes.iter().enumerate() {
-            for (fault, what) in
-                [(Fault::RestartAfter(number), "a restart after"), (Fault::Refuse(number), "one refusal of")]
-            {
+        for (number, (write, is_refused)) in writes.iter().enumerate() {
+            let refusal = (!is_refused).then_some((Fault::Refuse(number), "one refusal of"));
+            for (fault, what) in [(Fault::RestartAfter(number), "a restart after")].into_iter().chain(refusal) {
                 let circumstance = format!("with {what} write {} ({write})", number + 1);
                 let found = end_with(case.seed, Some(fault)).map_err(|problem| format!("{circumstance}: {problem}"))?;
                 let differences = comparison.differences(&found);

@@ -11,11 +11,11 @@ use serde_json::{Value, json};
 use super::expect::Expect;
 use super::matching::section;
 use super::server::Watch;
-use super::world::{Journal, Reply, World};
+use super::world::{INJECTED, Journal, Reply, World};
 use crate::controller::{Controller, Effect, End, Environment, Ledger, Observer, Reconciled, Routed, Wiring};
 use crate::decide::{Decision, RouteEnd};
 use crate::manifest::Program;
-use crate::model::{Failure, FailureKind, Key, Outcome, Target, Time};
+use crate::model::{Failure, FailureKind, Key, Outcome, Target, Time, limits};
 use crate::queue::Cause;
 
 const MOST_IN_A_ROW: u32 = 100;
@@ -83,6 +83,8 @@ struct HeardInStep {
     in_a_row: BTreeMap<(String, Key), u32>,
     reconciles: u32,
     runaway: Option<String>,
+    /// The controller and key whose write `--faults` has just refused.
+    struck: Option<(String, Key)>,
     /// The first, with where it happened.
     failure: Option<(String, Failure)>,
     /// The latest remarks that may explain a failed step.
@@ -158,7 +160,12 @@ impl Observer for Witness {
                     let failure = Failure::new(FailureKind::Invalid, refusal.message.clone());
                     heard.failure.get_or_insert((format!("reconciling {key}"), failure));
                 }
-                Effect::Refused(refusal) => heard.note(format!("refused: {refusal}")),
+                Effect::Refused(refusal) => {
+                    if refusal.message == INJECTED {
+                        heard.struck = Some((program.manifest.name.clone(), key.clone()));
+                    }
+                    heard.note(format!("refused: {refusal}"));
+                }
                 _ => {}
             }
         }
@@ -184,15 +191,14 @@ impl Settling<'_> {
     pub fn run(&mut self, within: Duration) -> Result<Value, String> {
         self.world.lock().journal = Journal::default();
         self.witness.0.lock().step = HeardInStep::default();
-        let end = self.world.now() + within;
-        self.run_until(end)?;
+        self.run_until(self.world.now() + within)?;
 
         let settled = self.world.lock().journal.writes.len();
         let keys = self.witness.0.lock().keys.clone();
         for controller in self.host.iter().flat_map(|host| &host.controllers) {
             keys.iter().filter(|(name, _)| name == controller.name()).for_each(|(_, key)| controller.enqueue(key));
         }
-        let verified = self.run_until(end);
+        let verified = self.run_until(self.world.now());
 
         let journal = &self.world.lock().journal;
         let last = &journal.writes[settled..];
@@ -224,7 +230,7 @@ impl Settling<'_> {
     }
 
     /// Does all that is due up to `end`, and leaves the clock there.
-    fn run_until(&mut self, end: Time) -> Result<(), String> {
+    fn run_until(&mut self, mut end: Time) -> Result<(), String> {
         let mut turn = 0;
         loop {
             let host = self.host.get_or_insert_with(|| Host::start(self.programs, self.world, self.witness));
@@ -236,6 +242,9 @@ impl Settling<'_> {
             if let Some(job) = in_turn.find_map(|controller| controller.next_job()) {
                 if job.run().now_or_never().is_none() {
                     *self.host = None;
+                }
+                if self.retry_struck_key() {
+                    end = end.max(self.world.now() + limits::SHORTEST_TIMER);
                 }
                 self.check()?;
                 continue;
@@ -251,6 +260,15 @@ impl Settling<'_> {
                 }
             }
         }
+    }
+
+    /// The host would back off, perhaps past the window, which says nothing about the policy. So the key runs again
+    /// at once, and the caller leaves it time for one prompt requeue.
+    fn retry_struck_key(&self) -> bool {
+        let Some((name, key)) = self.witness.0.lock().step.struck.take() else { return false };
+        let controllers = self.host.iter().flat_map(|host| &host.controllers);
+        controllers.filter(|controller| controller.name() == name).for_each(|controller| controller.enqueue(&key));
+        true
     }
 
     fn check(&self) -> Result<(), String> {

@@ -26,6 +26,9 @@ pub enum Fault {
     Refuse(usize),
 }
 
+/// The message of a [`Fault::Refuse`].
+pub const INJECTED: &str = "refused once by --faults";
+
 type Done = Box<dyn FnOnce(Progress) + Send>;
 
 pub struct World(Mutex<State>);
@@ -162,7 +165,7 @@ impl State {
     }
 
     fn write(&mut self, write: &Write) -> Result<Written, ApiError> {
-        let injected = || ApiError::new(500, "InternalError", "refused once by --faults");
+        let injected = || ApiError::new(500, "InternalError", INJECTED);
         let scripted = (self.fault == Some(Fault::Refuse(self.journal.writes.len()))).then(injected);
         let scripted = scripted.or_else(|| self.rules.iter_mut().find_map(|rule| rule.refuse(write)));
         let commits = self.server.log().len();

@@ -132,7 +132,12 @@ fn a_policy_that_does_not_converge_fails_with_the_fields_that_it_rewrites() {
 #[test]
 fn a_failure_of_the_policy_fails_the_case_unless_it_is_expected() {
     let scratch = project("panics");
-    fails(&scratch, steps(&["{settle: {}, expect: {writes: []}}"]), "", &["trap", "no <backup> today"]);
+    fails(
+        &scratch,
+        steps(&["{settle: {}, expect: {writes: []}}"]),
+        "",
+        &["trap", "no <backup> today", "flawed/src/lib.rs:"],
+    );
     fails(&scratch, steps(&["{reconcile: shop/db, expect: {actions: []}}"]), "", &["trap", "no <backup> today"]);
     let expected =
         ["{reconcile: shop/db, expect: {failure: trap}}", "{settle: {}, expect: {failure: trap, writes: []}}"];
@@ -146,6 +151,25 @@ fn a_failure_of_the_policy_fails_the_case_unless_it_is_expected() {
 }
 
 #[test]
+fn a_single_decision_may_read_no_more_uncached_objects_than_in_a_running_host() {
+    let scratch = Scratch::new();
+    symlink(repository("target/policies/puppet.wasm"), scratch.path("puppet.wasm")).unwrap();
+    for (reads, expect) in [(32, "{outcome: done}"), (33, "{failure: read-limit}")] {
+        let get =
+            |index| json!({"get": {"as": "s", "apiVersion": "v1", "kind": "Secret", "name": format!("s{index}")}});
+        let config = json!({"do": Vec::from_iter((0..reads).chain([0]).map(get))});
+        let spec = format!(
+            "policies: {{p: {{module: puppet.wasm, config: {config}}}}}
+for: {{apiVersion: example.com/v1, kind: Database}}
+reads: [{{apiVersion: v1, kind: Secret, cache: false}}]
+reconciler: p"
+        );
+        scratch.write("backup.yaml", controller("backup", &spec));
+        passes(&scratch, steps(&[&format!("{{reconcile: shop/db, expect: {expect}}}")]), "");
+    }
+}
+
+#[test]
 fn refused_writes_back_off_until_the_rule_is_lifted() {
     let case = steps(&[
         "refuse: {kind: ConfigMap, verb: create, code: 422}",
@@ -154,7 +178,8 @@ fn refused_writes_back_off_until_the_rule_is_lifted() {
         "{settle: {within: 1s}, expect: {refusals: {$length: 0}}}",
     ]);
     fails(&project("null"), case.clone(), "", &["step 4", "has not settled", "create ConfigMap"]);
-    passes(&project("null"), case.replace("within: 1s", "within: 15m"), "");
+    // The fault's own backoff would end after the window.
+    passes(&project("null"), case.replace("within: 1s", "within: 15m"), "--faults");
 }
 
 #[test]
