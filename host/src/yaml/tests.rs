@@ -92,7 +92,9 @@ fn input_past_a_limit_is_refused() {
     assert!(refusal(format!("a0: &a0 x\n{}", laughs.collect::<String>())).contains("aliases expand past"));
     let towers = (1..200).map(|level| format!("a{level}: &a{level} [*a{}]\n", level - 1));
     assert!(refusal(format!("a0: &a0 x\n{}", towers.collect::<String>())).contains("nested deeper"));
-    assert!(refusal(format!("a: {}{}", "[".repeat(200), "]".repeat(200))).contains("nested deeper"));
+    for depth in [200, 100_000] {
+        assert!(refusal(format!("a: {}{}", "[".repeat(depth), "]".repeat(depth))).contains("nested deeper"));
+    }
     assert!(refusal("#".repeat((4 << 20) + 1)).contains("4 MiB"));
     assert!(read(b"[1, 2, 3]", Limits { bytes: 100, values: 3 }).unwrap_err().message.contains("3 values"));
 }

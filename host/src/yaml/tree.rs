@@ -118,6 +118,10 @@ impl<'a> Events<'a> {
     fn next(&mut self) -> Result<(Event<'a>, Position), Error> {
         match self.parser.next_event() {
             Some(Ok((event, span))) => Ok((event, self.position(&span.start))),
+            // The parser looks ahead, and so can meet its own limit before we meet ours.
+            Some(Err(error)) if error.info().contains("recursion limit") => {
+                Err(Error::at(self.position(error.marker()), format!("nested deeper than the limit of {DEPTH} levels")))
+            }
             Some(Err(error)) => {
                 // The parser often notices a line late.
                 let near = self.text.lines().take(error.marker().line()).skip(error.marker().line().saturating_sub(2));
