@@ -43,6 +43,26 @@ fn a_mounted_config_map_is_read_once_and_other_files_are_passed_over() {
 }
 
 #[test]
+fn a_manifest_and_its_case_work_as_windows_and_helm_write_them() {
+    let read = |path| fs::read_to_string(repository(path)).unwrap();
+    let manifest = read("policies/manifests/pod-restart.yaml");
+    let case = read("policies/status-loop/tests/cases.yaml").replace("../../manifests/pod-restart.yaml", "m.YML");
+    let forms: [fn(&str) -> Vec<u8>; 4] = [
+        |text| text.into(),
+        |text| format!("\u{feff}{}", text.replace('\n', "\r\n")).into(),
+        |text| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        |text| format!("---\n# Source: a.yaml\n---\n{text}\n---\n").into(),
+    ];
+    let results = forms.map(|form| {
+        let scratch = Scratch::new();
+        scratch.write("m.YML", form(&manifest)).write("case.Yaml", form(&case));
+        assert!(scratch.run("test .").succeeds().contains("only-a-change-outside-status-passes"));
+        (scratch.run("check .").succeeds(), scratch.run("rbac .").succeeds())
+    });
+    assert!(results.iter().all(|result| *result == results[0]), "{results:#?}");
+}
+
+#[test]
 fn a_broken_controller_or_file_does_not_hide_the_others() {
     let scratch = Scratch::new();
     scratch
