@@ -8,6 +8,7 @@ mod slots;
 #[cfg(test)]
 mod tests;
 mod tls;
+mod verifier;
 
 use std::sync::{Arc, Once};
 use std::time::Duration;

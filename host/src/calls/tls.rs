@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use rustls::client::Resumption;
+use rustls::client::{Resumption, WebPkiServerVerifier};
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use rustls::{ClientConfig, RootCertStore};
@@ -11,6 +12,7 @@ use tokio::sync::OnceCell;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
+use super::verifier::PrivateTrust;
 use crate::model::Tls;
 
 pub(super) struct Client {
@@ -24,17 +26,20 @@ impl Client {
         let Tls { ca, identity, server_name } = settings.unwrap_or(&defaults);
         let name = ServerName::try_from(server_name.as_deref().unwrap_or(host).to_owned())
             .map_err(|_| "the TLS server name is neither a DNS name nor an IP address")?;
-        let roots = match ca {
-            Some(pem) => private_roots(pem)?,
-            None => system_roots().await?,
-        };
         #[expect(
             deprecated,
             reason = "ring has no post-quantum key exchange, but builds with no more than a C compiler"
         )]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
-        let builder = builder.map_err(|error| error.to_string())?.with_root_certificates(roots);
+        let builder = ClientConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions();
+        let builder = builder.map_err(|error| error.to_string())?;
+        let builder = match ca {
+            Some(pem) => {
+                let trust = private_trust(pem, provider).ok_or("the TLS CA holds no valid PEM certificate")?;
+                builder.dangerous().with_custom_certificate_verifier(Arc::new(trust))
+            }
+            None => builder.with_root_certificates(system_roots().await?),
+        };
         let mut config = match identity {
             Some(pem) => {
                 let chain = certificates(pem).ok_or("the TLS identity holds no PEM certificate")?;
@@ -71,8 +76,10 @@ fn trusting(certificates: Vec<CertificateDer<'_>>) -> Option<Arc<RootCertStore>>
     (!roots.is_empty()).then(|| Arc::new(roots))
 }
 
-fn private_roots(pem: &str) -> Result<Arc<RootCertStore>, &'static str> {
-    certificates(pem).and_then(trusting).ok_or("the TLS CA holds no valid PEM certificate")
+fn private_trust(pem: &str, provider: Arc<CryptoProvider>) -> Option<PrivateTrust> {
+    let trusted = certificates(pem)?;
+    let standard = WebPkiServerVerifier::builder_with_provider(trusting(trusted.clone())?, provider).build().ok()?;
+    Some(PrivateTrust { standard, trusted })
 }
 
 async fn system_roots() -> Result<Arc<RootCertStore>, &'static str> {

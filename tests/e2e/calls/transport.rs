@@ -94,6 +94,31 @@ fn tls_takes_a_private_ca_a_client_certificate_and_a_server_name() {
 }
 
 #[test]
+fn a_self_signed_certificate_is_its_own_ca_for_its_name_and_dates() {
+    let ns = Namespace::shared("self-signed");
+    let [current, expired, stranger] = [4000, 2001, 4000].map(|year| Authority::of_one_server("db.example.test", year));
+    let (server, old_server) = (Peer::https(current.itself()), Peer::https(expired.itself()));
+    let grants = json!([{"origin": server.origin()}, {"origin": old_server.origin()}]);
+    let _host = ns.host(caller(grants)).flags([LOOPBACK]).start();
+    let call = |peer: &Peer, id, ca: &Authority, name| {
+        with(peer.call(id), json!({"tls": {"ca": ca.pem(), "serverName": name}}))
+    };
+    let calls = [
+        call(&server, "right", &current, "db.example.test"),
+        call(&server, "other-name", &current, "web.example.test"),
+        call(&server, "other-ca", &stranger, "db.example.test"),
+        call(&old_server, "expired", &expired, "db.example.test"),
+    ];
+    ns.create(calling("a", json!(calls)));
+
+    server.wait_for("GET /right", 1);
+    wait_for_failure(&ns, "a", "other-name", "not valid for name");
+    wait_for_failure(&ns, "a", "other-ca", "invalid peer certificate");
+    wait_for_failure(&ns, "a", "expired", "expired");
+    assert_eq!((server.requests().len(), old_server.requests().len()), (1, 0));
+}
+
+#[test]
 fn nothing_is_sent_from_a_refused_plan_or_after_a_refused_write() {
     let (ns, peer, unlisted) = (Namespace::shared("refused-calls"), Peer::http(), Peer::http());
     let host = ns.host(caller(peer.grant())).flags([LOOPBACK]).start();

@@ -1,5 +1,4 @@
 //! Ends the pending calls that could no longer be made: the Pod has left its address, or the grant has gone.
-#![allow(dead_code)]
 
 use crate::controller::state::State;
 use crate::decide::{Call, Destination};

@@ -1,0 +1,59 @@
+//! Checks a server's certificate against a private CA.
+
+use std::sync::Arc;
+
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::client::{WebPkiServerVerifier, verify_server_name};
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::server::ParsedCertificate;
+use rustls::{DigitallySignedStruct, Error, SignatureScheme};
+
+/// As `standard`, but a server may present one of the trusted certificates itself. `openssl req -x509` marks a
+/// self-signed certificate as a CA, which curl and Go accept from a server and webpki does not.
+#[derive(Debug)]
+pub(super) struct PrivateTrust {
+    pub standard: Arc<WebPkiServerVerifier>,
+    pub trusted: Vec<CertificateDer<'static>>,
+}
+
+impl ServerCertVerifier for PrivateTrust {
+    fn verify_server_cert(
+        &self,
+        presented: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
+        ocsp: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, Error> {
+        match self.standard.verify_server_cert(presented, intermediates, name, ocsp, now) {
+            // webpki has checked the dates by then. rustls has no variant for this error; a test pins both.
+            Err(error) if format!("{error:?}").contains("CaUsedAsEndEntity") && self.trusted.contains(presented) => {
+                verify_server_name(&ParsedCertificate::try_from(presented)?, name)?;
+                Ok(ServerCertVerified::assertion())
+            }
+            verdict => verdict,
+        }
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        self.standard.verify_tls12_signature(message, certificate, signature)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        self.standard.verify_tls13_signature(message, certificate, signature)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.standard.supported_verify_schemes()
+    }
+}
