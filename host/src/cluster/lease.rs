@@ -1,19 +1,29 @@
 //! Leader election on a Lease, by client-go's rules. No clock is ever compared with another machine's.
 
+mod term;
+#[cfg(test)]
+mod tests;
+
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::ensure;
+use futures::FutureExt;
+use futures::future::BoxFuture;
 use http::Method;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
+use self::term::Deadline;
+pub use self::term::Term;
 use super::api::Request;
 use super::{Api, Resource, positive_duration};
 use crate::controller::ApiError;
 use crate::model::Key;
+
+const RELEASE_TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(Clone, clap::Args)]
 #[group(id = "lease")]
@@ -43,8 +53,8 @@ impl LeaseOptions {
     pub fn validate(&self) -> anyhow::Result<()> {
         let deadline = self.leader_elect_renew_deadline;
         ensure!(
-            self.leader_elect_retry_period < deadline,
-            "--leader-elect-retry-period must be shorter than the renew deadline"
+            self.leader_elect_retry_period.mul_f64(1.2) < deadline,
+            "--leader-elect-renew-deadline must be more than 1.2 times the retry period"
         );
         ensure!(
             deadline < self.leader_elect_lease_duration,
@@ -61,30 +71,27 @@ impl LeaseOptions {
     }
 }
 
-/// One unbroken spell of leadership. Once it has lapsed it never holds again.
-#[derive(Clone)]
-pub struct Term(Option<Arc<Mutex<Instant>>>);
+/// Where the Lease is kept. A write with an old `resourceVersion` must fail with 409.
+trait Register: Send + Sync {
+    fn send<'a>(&'a self, method: Method, key: &'a Key, body: Option<&'a Value>) -> BoxFuture<'a, Reply>;
+}
 
-impl Term {
-    /// For a host that needs no lease.
-    pub const ENDLESS: Self = Self(None);
+type Reply = Result<Value, ApiError>;
 
-    pub fn holds(&self) -> bool {
-        self.until().is_none_or(|until| Instant::now() < until)
-    }
-
-    fn until(&self) -> Option<Instant> {
-        self.0.as_ref().map(|until| *until.lock())
-    }
-
-    fn move_end(&self, to: Instant) -> bool {
-        let Some(mut until) = self.0.as_ref().map(|until| until.lock()) else { return false };
-        (Instant::now() < *until).then(|| *until = to).is_some()
+impl Register for Api {
+    fn send<'a>(&'a self, method: Method, key: &'a Key, body: Option<&'a Value>) -> BoxFuture<'a, Reply> {
+        let leases = Resource::builtin("coordination.k8s.io/v1", "leases");
+        let path = if method == Method::POST { leases.collection(key.namespace()) } else { leases.object(key) };
+        let request = match body {
+            Some(body) => Request::with_body(method, path, body, None),
+            None => Request::get(path),
+        };
+        self.json(Request { urgent: true, ..request }).boxed()
     }
 }
 
 pub struct Elector {
-    api: Api,
+    register: Box<dyn Register>,
     options: LeaseOptions,
     key: Key,
     identity: String,
@@ -96,16 +103,26 @@ pub struct Elector {
 struct Standing {
     term: Option<Term>,
     problem: Option<String>,
-    /// The Lease's spec, and when it was first seen like this.
-    observed: Option<(Value, Instant)>,
+    /// The reply to the last write. It spares the next renewal a read.
+    written: Option<Value>,
+    /// The Lease's spec as last read; null if there was none.
+    seen: Value,
+    /// How long its last holder may count on it after a renewal, unless that is this host or nobody.
+    claim: Duration,
+    /// When that claim runs out, unless the spec changes first.
+    free_at: Option<Instant>,
 }
 
 impl Elector {
     /// `changed` is told when a term starts or ends.
     pub fn new(api: Api, options: LeaseOptions, namespace: &str, changed: Arc<Notify>) -> Arc<Self> {
+        Self::on(Box::new(api), options, namespace, changed)
+    }
+
+    fn on(register: Box<dyn Register>, options: LeaseOptions, namespace: &str, changed: Arc<Notify>) -> Arc<Self> {
         let host = std::env::var("HOSTNAME").or_else(|_| std::fs::read_to_string("/proc/sys/kernel/hostname"));
         let identity = format!("{}_{:016x}", host.as_deref().unwrap_or("trimtab").trim(), rand::random::<u64>());
-        Arc::new(Self { api, key: options.key(namespace), options, identity, changed, state: Mutex::default() })
+        Arc::new(Self { register, key: options.key(namespace), options, identity, changed, state: Mutex::default() })
     }
 
     pub fn term(&self) -> Option<Term> {
@@ -122,15 +139,19 @@ impl Elector {
             self.options;
         loop {
             // Counted from before the request: a standby starts its own count later than that.
-            let started = Instant::now();
-            let before_lapse =
-                |time: Instant| self.term().and_then(|term| term.until()).map_or(time, |lapse| lapse.min(time));
+            let (started, until) = (Instant::now(), Deadline::after(deadline));
             self.retire_lapsed_term();
             let silent = |_| Err(ApiError::no_reply("the API server did not answer in time"));
-            let result = tokio::time::timeout_at(before_lapse(started + deadline / 2), self.try_to_hold()).await;
-            self.conclude(result.unwrap_or_else(silent), started + deadline);
-            tokio::time::sleep_until(before_lapse(started + period)).await;
+            let result = tokio::time::timeout_at(self.before_lapse(started + deadline / 2), self.try_to_hold()).await;
+            self.conclude(result.unwrap_or_else(silent), until);
+            let free_at = self.state.lock().free_at.filter(|free_at| *free_at > started);
+            let next = free_at.into_iter().fold(started + period, Instant::min);
+            tokio::time::sleep_until(self.before_lapse(next)).await;
         }
+    }
+
+    fn before_lapse(&self, time: Instant) -> Instant {
+        self.state.lock().term.iter().filter_map(Term::lapses_at).fold(time, Instant::min)
     }
 
     fn retire_lapsed_term(&self) {
@@ -140,15 +161,15 @@ impl Elector {
         }
     }
 
-    fn conclude(&self, result: Result<bool, ApiError>, until: Instant) {
-        if let (Some(term), Ok(held)) = (self.term(), &result) {
-            term.move_end(if *held { until } else { Instant::now() });
+    fn conclude(&self, result: Result<bool, ApiError>, until: Deadline) {
+        if result == Ok(true) {
+            self.term().inspect(|term| term.extend(until));
         }
         self.retire_lapsed_term();
         let mut state = self.state.lock();
         let lease = self.key.to_string();
-        if state.term.is_none() && result == Ok(true) && Instant::now() < until {
-            state.term = Some(Term(Some(Arc::new(Mutex::new(until)))));
+        if state.term.is_none() && result == Ok(true) {
+            state.term = Some(Term::until(until));
             tracing::info!(lease, identity = self.identity, "became the leader");
             self.changed.notify_one();
         }
@@ -165,46 +186,58 @@ impl Elector {
     }
 
     async fn try_to_hold(&self) -> Result<bool, ApiError> {
-        let mut lease = match self.request(Method::GET, None).await {
+        let written = self.state.lock().written.take();
+        if let Some(lease) = written.filter(|_| self.term().is_some())
+            && self.hold(lease).await.is_ok()
+        {
+            return Ok(true);
+        }
+        let lease = match self.request(Method::GET, None).await {
             Err(error) if error.code == 404 => json!({"metadata": {"name": self.key.name()}}),
             lease => lease?,
         };
-        let (exists, spec) = (lease["metadata"]["resourceVersion"].is_string(), lease["spec"].clone());
-        if self.is_anothers(exists.then_some(&spec)) {
+        if !self.observe(&lease["spec"]) {
             return Ok(false);
         }
-        let now = micro_time();
-        if spec["holderIdentity"] != *self.identity {
-            lease["spec"]["acquireTime"] = now.clone().into();
-            lease["spec"]["leaseTransitions"] =
-                (spec["leaseTransitions"].as_i64().unwrap_or(0) + i64::from(exists)).into();
-        }
-        lease["spec"]["holderIdentity"] = self.identity.clone().into();
-        lease["spec"]["leaseDurationSeconds"] =
-            (self.options.leader_elect_lease_duration.as_secs_f64().ceil() as u64).into();
-        lease["spec"]["renewTime"] = now.into();
-        // The body keeps the `resourceVersion` that was read, so of two candidates one gets a conflict.
-        let written = self.request(if exists { Method::PUT } else { Method::POST }, Some(&lease)).await?;
-        self.state.lock().observed = Some((written["spec"].clone(), Instant::now()));
-        Ok(true)
+        self.hold(lease).await.map(|()| true)
     }
 
-    /// A deleted Lease still counts as last seen, since its holder goes on writing until its own deadline.
-    fn is_anothers(&self, spec: Option<&Value>) -> bool {
-        let observed = &mut self.state.lock().observed;
-        if let Some(spec) = spec.filter(|spec| observed.as_ref().is_none_or(|(known, _)| known != *spec)) {
-            *observed = Some((spec.clone(), Instant::now()));
+    /// Returns whether the Lease may be taken. Deleting it frees it no sooner, since its holder writes on.
+    fn observe(&self, spec: &Value) -> bool {
+        let mut state = self.state.lock();
+        if !spec.is_null() {
+            let holder = spec["holderIdentity"].as_str().unwrap_or_default();
+            let seconds = spec["leaseDurationSeconds"].as_u64().unwrap_or(0).min(i32::MAX as u64);
+            state.claim = Duration::from_secs(if holder.is_empty() || holder == self.identity { 0 } else { seconds });
+            // Whoever had it meanwhile may have written, so this host starts afresh even if it gets it back.
+            state.term.iter().filter(|_| holder != self.identity).for_each(Term::end);
         }
-        observed.as_ref().is_some_and(|(spec, since)| {
-            let duration = Duration::from_secs(spec["leaseDurationSeconds"].as_u64().unwrap_or(0));
-            spec["holderIdentity"].as_str().is_some_and(|holder| !holder.is_empty() && holder != self.identity)
-                && since.elapsed() < duration
-        })
+        if state.seen != *spec {
+            (state.seen, state.free_at) = (spec.clone(), Some(Instant::now() + state.claim));
+        }
+        state.free_at.is_none_or(|free_at| free_at <= Instant::now())
+    }
+
+    /// The body keeps the `resourceVersion` that was read, so of two candidates one gets a conflict.
+    async fn hold(&self, mut lease: Value) -> Result<(), ApiError> {
+        let (exists, now) = (lease["metadata"]["resourceVersion"].is_string(), micro_time());
+        let spec = &mut lease["spec"];
+        if spec["holderIdentity"] != *self.identity {
+            spec["holderIdentity"] = self.identity.clone().into();
+            spec["acquireTime"] = now.clone().into();
+            spec["leaseTransitions"] = (spec["leaseTransitions"].as_i64().unwrap_or(0) + i64::from(exists)).into();
+        }
+        spec["leaseDurationSeconds"] = (self.options.leader_elect_lease_duration.as_secs_f64().ceil() as u64).into();
+        spec["renewTime"] = now.into();
+        let written = self.request(if exists { Method::PUT } else { Method::POST }, Some(&lease)).await?;
+        self.observe(&written["spec"]);
+        self.state.lock().written = Some(written);
+        Ok(())
     }
 
     /// Lets a standby take over at once. `run` must have been stopped, and every write finished.
     pub async fn release(&self) {
-        self.state.lock().term.take().inspect(|term| _ = term.move_end(Instant::now()));
+        self.state.lock().term.take().iter().for_each(Term::end);
         let release = async {
             loop {
                 let mut lease = self.request(Method::GET, None).await?;
@@ -223,21 +256,14 @@ impl Elector {
                 }
             }
         };
-        match tokio::time::timeout(Duration::from_secs(3), release).await {
+        match tokio::time::timeout(RELEASE_TIMEOUT, release).await {
             Ok(Ok(()) | Err(ApiError { code: 404, .. })) => {}
             _ => tracing::warn!(lease = self.key.to_string(), "could not release the lease; it will expire"),
         }
     }
 
-    async fn request(&self, method: Method, body: Option<&Value>) -> Result<Value, ApiError> {
-        let leases = Resource::builtin("coordination.k8s.io/v1", "leases");
-        let path =
-            if method == Method::POST { leases.collection(self.key.namespace()) } else { leases.object(&self.key) };
-        let request = match body {
-            Some(body) => Request::with_body(method, path, body, None),
-            None => Request::get(path),
-        };
-        let lease = self.api.json(Request { urgent: true, ..request }).await?;
+    async fn request(&self, method: Method, body: Option<&Value>) -> Reply {
+        let lease = self.register.send(method, &self.key, body).await?;
         let is_lease = lease["metadata"].is_object() && (lease["spec"].is_object() || lease["spec"].is_null());
         if is_lease { Ok(lease) } else { Err(ApiError::no_reply("the reply is not a Lease")) }
     }
@@ -245,19 +271,4 @@ impl Elector {
 
 fn micro_time() -> String {
     format!("{:.6}", jiff::Timestamp::now())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[tokio::test(start_paused = true)]
-    async fn a_lapsed_term_cannot_be_renewed() {
-        let later = |seconds| Instant::now() + Duration::from_secs(seconds);
-        let term = Term(Some(Arc::new(Mutex::new(later(10)))));
-        tokio::time::advance(Duration::from_secs(9)).await;
-        assert!(term.holds() && term.move_end(later(10)));
-        tokio::time::advance(Duration::from_secs(10)).await;
-        assert!(!term.move_end(later(10)) && !term.holds());
-    }
 }

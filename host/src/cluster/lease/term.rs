@@ -1,0 +1,91 @@
+//! How long this host may write.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+/// A moment on two clocks, since the usual one stands still while the whole machine is suspended.
+#[derive(Clone, Copy)]
+pub(super) struct Deadline {
+    pub at: Instant,
+    uptime: Duration,
+}
+
+impl Deadline {
+    pub fn after(time: Duration) -> Self {
+        Self { at: Instant::now() + time, uptime: uptime() + time }
+    }
+
+    fn has_passed(self) -> bool {
+        self.at <= Instant::now() || self.uptime <= uptime()
+    }
+}
+
+/// Time spent suspended included.
+fn uptime() -> Duration {
+    #[cfg(target_os = "linux")]
+    let clock = rustix::time::ClockId::Boottime;
+    #[cfg(not(target_os = "linux"))]
+    let clock = rustix::time::ClockId::Monotonic;
+    let now = rustix::time::clock_gettime(clock);
+    Duration::new(now.tv_sec as u64, now.tv_nsec as u32)
+}
+
+/// One unbroken spell of leadership. Once it has lapsed it never holds again.
+#[derive(Clone)]
+pub struct Term(Option<Arc<Mutex<Deadline>>>);
+
+impl Term {
+    /// For a host that needs no lease.
+    pub const ENDLESS: Self = Self(None);
+
+    pub(super) fn until(deadline: Deadline) -> Self {
+        Self(Some(Arc::new(Mutex::new(deadline))))
+    }
+
+    pub fn holds(&self) -> bool {
+        self.0.as_ref().is_none_or(|deadline| !deadline.lock().has_passed())
+    }
+
+    pub(super) fn lapses_at(&self) -> Option<Instant> {
+        self.0.as_ref().map(|deadline| deadline.lock().at)
+    }
+
+    pub(super) fn extend(&self, to: Deadline) {
+        if let Some(mut deadline) = self.0.as_ref().map(|deadline| deadline.lock())
+            && !deadline.has_passed()
+        {
+            *deadline = to;
+        }
+    }
+
+    pub(super) fn end(&self) {
+        self.extend(Deadline::after(Duration::ZERO));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const HOUR: Duration = Duration::from_secs(3600);
+
+    #[tokio::test(start_paused = true)]
+    async fn a_lapsed_term_cannot_be_extended() {
+        let term = Term::until(Deadline::after(2 * HOUR));
+        tokio::time::advance(HOUR).await;
+        term.extend(Deadline::after(2 * HOUR));
+        tokio::time::advance(HOUR).await;
+        assert!(term.holds());
+        tokio::time::advance(HOUR).await;
+        term.extend(Deadline::after(2 * HOUR));
+        assert!(!term.holds());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn time_that_the_machine_slept_through_counts() {
+        assert!(!Term::until(Deadline { uptime: uptime(), ..Deadline::after(HOUR) }).holds());
+    }
+}
