@@ -16,6 +16,9 @@ use crate::controller::{ApiError, CallHandle, Controller, Environment, Ledger, N
 use crate::decide::{Call, Moment, Seed, Write};
 use crate::model::{Kind, Object, Progress, Target, Time, Traits};
 
+/// Events are not worth keeping a successor waiting for longer.
+const EVENTS_PATIENCE: Duration = Duration::from_secs(2);
+
 /// What a controller is run with.
 pub(super) struct Means {
     pub api: Api,
@@ -65,7 +68,9 @@ impl Driver {
         self.stop.notify_one();
         async move {
             _ = (&mut self.jobs).await;
-            _ = (&mut self.events).await;
+            if tokio::time::timeout(EVENTS_PATIENCE, &mut self.events).await.is_err() {
+                tracing::warn!(controller = self.controller.name(), "dropped the Events that were still waiting");
+            }
             drop(self);
         }
     }

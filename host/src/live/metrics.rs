@@ -47,6 +47,7 @@ pub(super) struct Metrics {
     writes: Counters,
     hot_loops: Counters,
     reloads: Counters,
+    switches: Counters,
     load_problems: Gauge,
 }
 
@@ -70,6 +71,9 @@ impl Metrics {
             "Manifests and modules that failed the last load",
             load_problems.clone(),
         );
+        let started = Gauge::<i64>::default();
+        started.set(jiff::Timestamp::now().as_second());
+        registry.lock().register("process_start_time_seconds", "When the host started, in Unix time", started);
         let metrics = Self {
             lease: lease.to_owned(),
             reconciles: counters("controller_runtime_reconcile", "Reconciles by result"),
@@ -94,6 +98,7 @@ impl Metrics {
             writes: counters("trimtab_writes", "Actions on objects, by what came of them"),
             hot_loops: counters("trimtab_hot_loops", "Reconciles after which the hot-loop breaker slowed the key"),
             reloads: counters("trimtab_reloads", "Loads of changed manifests or modules"),
+            switches: counters("trimtab_controller_reloads", "Switches of a controller to a new version"),
             load_problems,
             registry: registry.into_inner(),
         };
@@ -111,6 +116,10 @@ impl Metrics {
     pub fn count_reload(&self, problems: usize) {
         self.load_problems.set(problems as i64);
         self.reloads.get_or_create(&labels([("result", if problems == 0 { "success" } else { "failure" })])).inc();
+    }
+
+    pub fn count_switch(&self, controller: &str) {
+        self.switches.get_or_create(&labels([("controller", controller)])).inc();
     }
 
     /// Starts the controller's counters at zero, so that `rate` sees their first rise.

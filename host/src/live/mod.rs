@@ -85,7 +85,7 @@ async fn serve(options: Options) -> anyhow::Result<()> {
             _ = interrupt.recv() => {}
         }
     };
-    let (mut supervisor, _background, insight) = tokio::select! {
+    let (mut supervisor, _server, insight) = tokio::select! {
         started = start(&options) => started?,
         () = stop() => return Ok(()),
     };
@@ -103,7 +103,7 @@ async fn serve(options: Options) -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn start(options: &Options) -> anyhow::Result<(Supervisor, [Task; 2], insight::Insight)> {
+async fn start(options: &Options) -> anyhow::Result<(Supervisor, Task, insight::Insight)> {
     let (roster, changed) = (Arc::new(Roster::default()), Arc::new(Notify::new()));
     let metrics = Arc::new(Metrics::new(&options.lease.leader_election_id));
     let insight = insight::Insight::new(&options.insight, options.dry_run, &roster)?;
@@ -114,12 +114,12 @@ async fn start(options: &Options) -> anyhow::Result<(Supervisor, [Task; 2], insi
     let server = Task::spawn(server::serve(listener, roster.clone(), metrics.clone(), insight.routes()));
     tracing::info!(address, "listening");
 
-    let mut reloader = Reloader::new(Loader::new(options.load.clone())?, options.dirs.clone(), metrics.clone());
-    let programs = reloader.first().await?;
-    let reloading = Task::spawn(reloader.run(options.reload_interval, changed.clone()));
+    let (loader, dirs) = (Loader::new(options.load.clone())?, options.dirs.clone());
+    let reloader = tokio::task::spawn_blocking(|| Reloader::new(loader, dirs)).await??;
+    let programs = reloader.spawn(options.reload_interval, metrics.clone(), changed.clone())?;
     let connection = connect(&options.cluster, &roster, &metrics).await?;
     let supervisor = Supervisor::new(options, connection, programs, roster, metrics, insight.observers(), changed)?;
-    Ok((supervisor, [server, reloading], insight))
+    Ok((supervisor, server, insight))
 }
 
 async fn connect(

@@ -18,6 +18,8 @@ pub(super) fn readings(snapshot: &Snapshot, lease: &str) -> Registry {
     readings.watches(snapshot);
     let leader = snapshot.leading.map(|leading| (labels([("name", lease)]), f64::from(leading)));
     readings.gauge("leader_election_master_status", "1 on the leader, 0 on a standby", leader.into_iter());
+    let build = labels([("interface", crate::wasm::INTERFACE), ("version", env!("CARGO_PKG_VERSION"))]);
+    readings.gauge("trimtab_build_info", "The host's version", std::iter::once((build, 1.0)));
     readings.process();
     readings.0
 }
@@ -38,7 +40,7 @@ impl Readings {
         self.0.register(name, help, family);
     }
 
-    fn controllers(&mut self, Snapshot { members, .. }: &Snapshot) {
+    fn controllers(&mut self, Snapshot { members, outdated, .. }: &Snapshot) {
         let stats: Vec<_> = members
             .iter()
             .map(|member| member.controller.as_ref().map(|one| one.stats()).unwrap_or_default())
@@ -84,6 +86,9 @@ impl Readings {
         let ready =
             manifests().map(|(member, manifest)| (own(&manifest.name), f64::from(member.waiting_for.is_none())));
         self.gauge("trimtab_controller_ready", "1 if the controller's caches are filled and watched", ready);
+        let outdated =
+            manifests().map(|(_, manifest)| (own(&manifest.name), f64::from(outdated.contains(&manifest.name))));
+        self.gauge("trimtab_controller_outdated", "1 while a newer version waits for its caches", outdated);
         let modules = manifests().flat_map(|(member, manifest)| {
             let policies = member.program.policies.values();
             policies.map(|policy| {
@@ -93,18 +98,20 @@ impl Readings {
         self.gauge("trimtab_policy_info", "The module in use", modules);
     }
 
-    fn watches(&mut self, Snapshot { watches, .. }: &Snapshot) {
+    fn watches(&mut self, Snapshot { watches, missing, .. }: &Snapshot) {
         let each = |value: fn(&Watch) -> f64| {
-            watches.iter().map(move |(account, watch)| {
-                let scope = &watch.feed.scope;
-                let mut labels = labels([
-                    ("api_version", &scope.kind.api_version),
-                    ("kind", &scope.kind.kind),
-                    ("scope", &scope.to_string()),
-                ]);
-                labels.extend((!account.is_empty()).then(|| ("account", account.clone())));
-                (labels, value(watch))
-            })
+            watches.iter().filter(|(_, watch)| !missing.contains(&watch.feed.scope.kind)).map(
+                move |(account, watch)| {
+                    let scope = &watch.feed.scope;
+                    let mut labels = labels([
+                        ("api_version", &scope.kind.api_version),
+                        ("kind", &scope.kind.kind),
+                        ("scope", &scope.to_string()),
+                    ]);
+                    labels.extend((!account.is_empty()).then(|| ("account", account.clone())));
+                    (labels, value(watch))
+                },
+            )
         };
         self.gauge(
             "trimtab_cache_objects",

@@ -1,150 +1,139 @@
 //! Loads manifests and modules again when their files change, and keeps the last good version of each controller.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::BTreeMap;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::Duration;
 
 use anyhow::bail;
 use tokio::sync::{Notify, watch};
 
 use super::Metrics;
-use crate::load::{Loaded, Loader};
-use crate::manifest::Program;
+use crate::load::{Loaded, Loader, Mark, Problem};
+use crate::manifest::{ModuleRef, Program};
+use crate::yaml;
 
 pub(super) type Programs = BTreeMap<String, Arc<Program>>;
+type Marks = BTreeMap<PathBuf, Mark>;
 
-/// Each file's inode, size and time of change, behind any symbolic link. Polling these sees a ConfigMap
-/// volume's swap, which file notifications on the files themselves miss.
-type Marks = BTreeMap<PathBuf, Option<(u64, u64, Duration)>>;
-
+/// It polls, since notifications miss a ConfigMap volume's swap and network file systems. Its methods block.
 pub(super) struct Reloader {
-    loader: Arc<Loader>,
+    loader: Loader,
     dirs: Vec<PathBuf>,
-    metrics: Arc<Metrics>,
-    programs: watch::Sender<Programs>,
+    programs: Programs,
+    /// Where each of them was last found.
     files: BTreeMap<String, PathBuf>,
-    inputs: Vec<PathBuf>,
-    /// The files as they were when last loaded; `None` if that is in doubt.
-    loaded: Option<Marks>,
+    /// The files at the last look.
+    seen: Marks,
+    /// The files as they were when last loaded; `None` for one that was changing then.
+    loaded: BTreeMap<PathBuf, Option<Mark>>,
 }
 
 impl Reloader {
-    pub fn new(loader: Loader, dirs: Vec<PathBuf>, metrics: Arc<Metrics>) -> Self {
-        let programs = watch::Sender::default();
-        Self {
-            loader: Arc::new(loader),
-            dirs,
-            metrics,
-            programs,
-            files: BTreeMap::new(),
-            inputs: Vec::new(),
-            loaded: None,
-        }
-    }
-
     /// At the start there is no good version to fall back on, so any problem is an error.
-    pub async fn first(&mut self) -> anyhow::Result<watch::Receiver<Programs>> {
-        let loaded = self.load().await?;
-        if !loaded.problems.is_empty() {
-            bail!(loaded.problems.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"));
+    pub fn new(loader: Loader, dirs: Vec<PathBuf>) -> anyhow::Result<Self> {
+        let mut found = loader.load_dirs(&dirs);
+        if !found.problems.is_empty() {
+            bail!(found.problems.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"));
         }
-        self.adopt(loaded);
-        Ok(self.programs.subscribe())
+        let seen = found.inputs.clone();
+        let loaded = seen.iter().map(|(path, mark)| (path.clone(), Some(*mark))).collect();
+        let mut reloader = Self { loader, dirs, programs: Programs::new(), files: BTreeMap::new(), seen, loaded };
+        reloader.adopt(&mut found);
+        Ok(reloader)
     }
 
-    pub async fn run(mut self, interval: Duration, changed: Arc<Notify>) {
-        if interval.is_zero() {
-            return;
-        }
-        let mut last = self.marks();
-        loop {
-            tokio::time::sleep(interval).await;
-            let marks = self.marks();
-            // Files that are still changing may be half written, or of two versions.
-            if std::mem::replace(&mut last, marks.clone()) != marks || self.loaded.as_ref() == Some(&marks) {
-                continue;
+    /// Looks on a thread of its own, where a slow volume holds up nothing, for as long as the result is held.
+    pub fn spawn(
+        mut self,
+        interval: Duration,
+        metrics: Arc<Metrics>,
+        changed: Arc<Notify>,
+    ) -> std::io::Result<watch::Receiver<Programs>> {
+        let (sender, programs) = watch::channel(self.programs.clone());
+        std::thread::Builder::new().name("reload".into()).spawn(move || {
+            while !interval.is_zero() && !sender.is_closed() {
+                std::thread::sleep(interval);
+                let Some(problems) = self.look() else { continue };
+                for problem in &problems {
+                    let (controller, cause) = (&problem.controller, problem.to_string());
+                    tracing::error!(controller, cause, "cannot reload; any last good version stays");
+                }
+                sender.send_replace(self.programs.clone());
+                changed.notify_one();
+                metrics.count_reload(problems.len());
             }
-            let Ok(loaded) = self.load().await else { continue };
-            if marks.iter().any(|(path, before)| mark(path) != *before) {
-                self.loaded = None;
-                continue;
-            }
-            for problem in &loaded.problems {
-                tracing::error!(
-                    controller = problem.controller,
-                    cause = problem.to_string(),
-                    "cannot reload; the last good version stays"
-                );
-            }
-            let problems = loaded.problems.len();
-            self.adopt(loaded);
-            self.metrics.count_reload(problems);
-            changed.notify_one();
-        }
+        })?;
+        Ok(programs)
     }
 
-    async fn load(&mut self) -> anyhow::Result<Loaded> {
-        // File times come from a coarser clock than ours.
-        let started = SystemTime::now().duration_since(UNIX_EPOCH)?.saturating_sub(Duration::from_millis(10));
-        let (loader, dirs) = (self.loader.clone(), self.dirs.clone());
-        let loaded = tokio::task::spawn_blocking(move || loader.load_dirs(&dirs)).await?;
-        self.inputs.clone_from(&loaded.inputs);
-        let during = started..=SystemTime::now().duration_since(UNIX_EPOCH)?;
-        self.loaded =
-            Some(self.marks()).filter(|marks| !marks.values().flatten().any(|(.., changed)| during.contains(changed)));
-        Ok(loaded)
+    /// Loads if a file has changed and then stayed the same from one look to the next.
+    fn look(&mut self) -> Option<Vec<Problem>> {
+        let listed = self.dirs.iter().flat_map(|dir| yaml::files_in(dir).unwrap_or_default());
+        let paths = listed.chain(self.loaded.keys().cloned());
+        let before = std::mem::replace(&mut self.seen, paths.map(|path| (path.clone(), Mark::of(&path))).collect());
+        let is_news = |(path, mark)| before.get(path) == Some(mark) && self.loaded.get(path) != Some(&Some(*mark));
+        if !self.seen.iter().any(is_news) {
+            return None;
+        }
+        let mut found = self.loader.load_dirs(&self.dirs);
+        let paths = found.inputs.keys().chain(self.files.values());
+        let steady = |path: &PathBuf| {
+            let now = Mark::of(path);
+            // Only a module that has just been named cannot have been looked at before.
+            let is_module = !self.seen.contains_key(path) && !found.files.values().any(|file| file == path);
+            let earlier = before.get(path).copied().or(is_module.then_some(now));
+            (earlier == Some(now) && found.inputs.get(path).is_none_or(|read| *read == now)).then_some(now)
+        };
+        self.loaded = paths.map(|path| (path.clone(), steady(path))).collect();
+        self.adopt(&mut found);
+        Some(found.problems)
     }
 
-    fn adopt(&mut self, loaded: Loaded) {
-        let mut programs = self.programs.borrow().clone();
-        programs.retain(|name, _| {
-            loaded.files.contains_key(name) || self.files.get(name).is_some_and(|file| may_still_hold(file, &loaded))
+    /// A file that is still changing may be half written, so its controllers stay as they are for now.
+    fn adopt(&mut self, found: &mut Loaded) {
+        let is_steady = |path: &Path| self.loaded.get(path).is_some_and(Option::is_some);
+        self.files.retain(|name, file| {
+            found.files.contains_key(name) || !is_steady(file) || may_still_hold(name, file, &mut found.problems)
         });
-        self.files.retain(|name, _| programs.contains_key(name));
-        for program in loaded.programs {
+        self.programs.retain(|name, _| self.files.contains_key(name));
+        for (name, file) in &mut self.files {
+            found.files.get(name).inspect(|moved| file.clone_from(moved));
+        }
+        for program in &found.programs {
             let name = &program.manifest.name;
-            self.files.extend(loaded.files.get(name).map(|file| (name.clone(), file.clone())));
-            if !programs.get(name).is_some_and(|running| running.same_as(&program)) {
-                for warning in loaded.warnings.iter().filter(|warning| warning.controller.as_ref() == Some(name)) {
-                    tracing::warn!(controller = name, cause = warning.to_string(), "check this grant");
+            let file = &found.files[name];
+            let mut modules = program.manifest.policies.values().filter_map(|policy| match &policy.module {
+                ModuleRef::File(path) => Some(&**path),
+                ModuleRef::Builtin(_) => None,
+            });
+            let is_new = !self.programs.get(name).is_some_and(|running| running.same_as(program));
+            if is_new && is_steady(file) && modules.all(is_steady) {
+                for warning in found.warnings.iter().filter(|warning| warning.controller.as_ref() == Some(name)) {
+                    tracing::warn!(controller = name, cause = warning.to_string(), "check this manifest");
                 }
                 tracing::info!(controller = name, "loaded");
-                programs.insert(name.clone(), program);
+                self.files.insert(name.clone(), file.clone());
+                self.programs.insert(name.clone(), program.clone());
             }
         }
-        self.programs.send_replace(programs);
     }
-
-    fn marks(&self) -> Marks {
-        let is_manifest = |path: &PathBuf| {
-            let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
-            ["yaml", "yml", "json"].iter().any(|known| extension == *known)
-                && !path.file_name().unwrap_or_default().as_encoded_bytes().starts_with(b".")
-        };
-        let listed = self
-            .dirs
-            .iter()
-            .flat_map(std::fs::read_dir)
-            .flatten()
-            .flatten()
-            .map(|entry| entry.path())
-            .filter(is_manifest);
-        listed.chain(self.inputs.iter().cloned()).map(|path| (path.clone(), mark(&path))).collect()
-    }
-}
-
-fn mark(path: &Path) -> Option<(u64, u64, Duration)> {
-    let file = std::fs::metadata(path).ok().filter(|file| !file.is_dir())?;
-    Some((file.ino(), file.len(), Duration::new(file.ctime() as u64, file.ctime_nsec() as u32)))
 }
 
 /// Whether a controller that was not found may yet be in this file: it is broken, emptied in order to be
 /// written anew, or its whole directory cannot be read.
-fn may_still_hold(file: &Path, loaded: &Loaded) -> bool {
-    match std::fs::metadata(file) {
-        Ok(metadata) => metadata.len() == 0 || loaded.problems.iter().any(|problem| problem.file == file),
-        Err(_) => file.parent().is_some_and(|dir| !dir.as_os_str().is_empty() && std::fs::read_dir(dir).is_err()),
+fn may_still_hold(name: &str, file: &Path, problems: &mut Vec<Problem>) -> bool {
+    match Mark::of(file) {
+        Mark::File { bytes: 0, .. } => {
+            let problem = Problem::of_path(file, "the file is empty; to stop its controllers, delete it");
+            problems.push(Problem { controller: Some(name.to_owned()), ..problem });
+            true
+        }
+        Mark::File { .. } => problems.iter().any(|problem| problem.file == file),
+        Mark::Directory => false,
+        Mark::Missing => file.parent().is_some_and(|dir| !dir.as_os_str().is_empty() && dir.read_dir().is_err()),
     }
 }

@@ -1,5 +1,6 @@
 //! What the host is running, for probes, metrics and the status page.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use parking_lot::RwLock;
@@ -7,6 +8,7 @@ use parking_lot::RwLock;
 use crate::cluster::Watch;
 use crate::controller::{Controller, Wiring};
 use crate::manifest::Program;
+use crate::model::Kind;
 
 #[derive(Clone)]
 pub struct Member {
@@ -27,6 +29,10 @@ pub(super) struct Snapshot {
     pub members: Vec<Member>,
     /// Each with the service account that it impersonates, or "".
     pub watches: Vec<(String, Arc<Watch>)>,
+    /// The controllers whose newest version is loaded, and waits for its caches.
+    pub outdated: BTreeSet<String>,
+    /// Kinds that the cluster does not have, so that their watches hear nothing.
+    pub missing: BTreeSet<Kind>,
     /// `None` without leader election.
     pub leading: Option<bool>,
     /// What holds back the whole host.

@@ -12,9 +12,10 @@ use super::reload::Programs;
 use super::roster::Snapshot;
 use super::watches::{Needs, Watches};
 use super::{Member, Metrics, Options, Roster};
-use crate::cluster::{Connection, Elector, Task, Term};
+use crate::cluster::{Connection, Elector, Finding, Task, Term};
 use crate::controller::{Ledger, Observer, Wiring};
 use crate::manifest::Program;
+use crate::model::Kind;
 
 pub(super) struct Supervisor {
     programs: watch::Receiver<Programs>,
@@ -88,7 +89,7 @@ impl Supervisor {
         let all = futures::future::join(futures::future::join_all(finishing), futures::future::join_all(leaving));
         let finished = tokio::time::timeout(patience, all).await.is_ok();
         if !finished {
-            tracing::warn!("abandoned plans or Events that did not finish in time");
+            tracing::warn!("abandoned the plans that did not finish in time");
         }
         // An abandoned write may still arrive, so then the lease is left to expire.
         if let Some((elector, renewing)) = self.election.take().filter(|_| finished) {
@@ -141,9 +142,14 @@ impl Supervisor {
 
         let was_ready = self.roster.obstacles().is_empty();
         let problem = self.election.as_ref().and_then(|(elector, _)| elector.problem());
+        let outdated = members.iter().zip(&programs).filter(|(member, (_, new))| !Arc::ptr_eq(&member.program, new));
+        let watches = self.watches.all();
+        let is_missing = |kind: &Kind| matches!(*self.watches.discovery.follow(kind).borrow(), Finding::Missing(_));
         self.roster.publish(Snapshot {
+            outdated: outdated.map(|(_, (name, _))| name.clone()).collect(),
+            missing: watches.iter().map(|(_, watch)| watch.feed.scope.kind.clone()).filter(is_missing).collect(),
             members,
-            watches: self.watches.all(),
+            watches,
             leading: self.election.as_ref().map(|_| term.is_some()),
             problem,
         });
@@ -180,13 +186,16 @@ impl Supervisor {
             };
             if identity(&driver.controller.wiring().program) == identity(program) {
                 driver.controller.rewire(wiring.clone());
-                tracing::info!(controller = program.manifest.name, "reloaded");
                 slot.driver = Some(driver);
             } else {
                 self.retire(driver);
             }
         }
-        slot.wired = Some((wiring, needs));
+        let earlier = slot.wired.replace((wiring, needs));
+        if earlier.is_some_and(|(earlier, _)| !Arc::ptr_eq(&earlier.program, program)) {
+            tracing::info!(controller = program.manifest.name, "reloaded");
+            self.metrics.count_switch(&program.manifest.name);
+        }
         None
     }
 

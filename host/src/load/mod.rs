@@ -1,5 +1,6 @@
 //! From directories of manifests to programs that are ready to run.
 
+mod mark;
 mod modules;
 mod problem;
 mod survey;
@@ -11,6 +12,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
+pub use mark::Mark;
 pub use problem::Problem;
 
 use crate::manifest::{LoadedPolicy, Manifest, Needs, Program};
@@ -21,6 +23,9 @@ use survey::survey;
 #[derive(Clone, Debug, Default, clap::Args)]
 #[group(id = "load")]
 pub struct Options {
+    /// Accept a directory that holds no controller, since one may come later
+    #[arg(long)]
+    pub allow_empty: bool,
     /// Where compiled code is kept between runs [default: $XDG_CACHE_HOME/trimtab or ~/.cache/trimtab]
     #[arg(long, env = "TRIMTAB_CACHE_DIR", value_name = "DIR")]
     pub cache_dir: Option<PathBuf>,
@@ -47,24 +52,25 @@ pub struct Loaded {
     pub warnings: Vec<Problem>,
     /// The file of each controller whose name could be read, whether or not it loaded.
     pub files: BTreeMap<String, PathBuf>,
-    /// Every manifest and module that was read, or tried.
-    pub inputs: Vec<PathBuf>,
+    /// Every directory, manifest and module that was read or tried, as it was just before.
+    pub inputs: BTreeMap<PathBuf, Mark>,
 }
 
 /// Its methods block while they compile. Policies with the same module share its code, also across loads.
 pub struct Loader {
     runtime: Runtime,
+    allow_empty: bool,
 }
 
 impl Loader {
     pub fn new(options: Options) -> anyhow::Result<Self> {
-        Ok(Self { runtime: Runtime::new(options.directory())? })
+        Ok(Self { allow_empty: options.allow_empty, runtime: Runtime::new(options.directory())? })
     }
 
     /// Loads the manifests directly in each directory. A file may stand in for a directory.
     pub fn load_dirs(&self, dirs: &[PathBuf]) -> Loaded {
         let (mut loaded, mut modules) = (Loaded::default(), Modules::new(&self.runtime));
-        for (manifest, found) in survey(dirs, &mut loaded) {
+        for (manifest, found) in survey(dirs, self.allow_empty, &mut loaded) {
             match modules.program(manifest, &found.document.root().nearest(&["spec"])) {
                 Ok(program) => loaded.programs.push(Arc::new(program)),
                 Err(errors) => loaded.problems.extend(errors.into_iter().map(|error| found.problem(error))),
@@ -96,7 +102,7 @@ impl Loader {
 /// The manifests of these directories, if all are valid. No module is read.
 pub fn manifests(dirs: &[PathBuf]) -> Result<Vec<Manifest>, Vec<Problem>> {
     let mut loaded = Loaded::default();
-    let manifests = survey(dirs, &mut loaded).into_iter().map(|(manifest, _)| manifest).collect();
+    let manifests = survey(dirs, false, &mut loaded).into_iter().map(|(manifest, _)| manifest).collect();
     if loaded.problems.is_empty() { Ok(manifests) } else { Err(loaded.problems) }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::configure;
+use super::{Mark, configure};
 use crate::manifest::{self, LoadedPolicy, Manifest, ModuleRef, Program};
 use crate::model::Role;
 use crate::wasm::{self, Code, Module, Runtime};
@@ -20,12 +20,12 @@ pub struct Modules<'a> {
     /// By digest.
     compiled: HashMap<String, Result<Arc<Code>, String>>,
     /// The files that were read, or tried.
-    pub inputs: Vec<PathBuf>,
+    pub inputs: BTreeMap<PathBuf, Mark>,
 }
 
 impl<'a> Modules<'a> {
     pub fn new(runtime: &'a Runtime) -> Self {
-        Self { runtime, modules: HashMap::new(), compiled: HashMap::new(), inputs: Vec::new() }
+        Self { runtime, modules: HashMap::new(), compiled: HashMap::new(), inputs: BTreeMap::new() }
     }
 
     /// `spec` is what the manifest was read from.
@@ -87,7 +87,7 @@ impl<'a> Modules<'a> {
             let bytes = match module {
                 ModuleRef::Builtin(name) => builtin(name).ok_or_else(|| "is not built in".to_owned()),
                 ModuleRef::File(path) => {
-                    self.inputs.push(path.clone());
+                    self.inputs.insert(path.clone(), Mark::of(path));
                     let bytes = yaml::read_bytes(path, wasm::MODULE_BYTES);
                     bytes.map(Bytes::from).map_err(|cause| format!("cannot be read: {cause}"))
                 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::{Loaded, Problem};
+use super::{Loaded, Mark, Problem};
 use crate::manifest::{self, DocumentKind, Manifest};
 use crate::yaml::{self, Document, Error};
 
@@ -33,10 +33,10 @@ impl Found {
 }
 
 /// The valid manifests. All else that was learnt goes into `loaded`.
-pub fn survey(paths: &[PathBuf], loaded: &mut Loaded) -> Vec<(Manifest, Found)> {
+pub fn survey(paths: &[PathBuf], allow_empty: bool, loaded: &mut Loaded) -> Vec<(Manifest, Found)> {
     let (mut found, mut visited) = (Vec::new(), HashSet::new());
     for path in paths.iter().filter(|path| visited.insert(path.canonicalize().unwrap_or_else(|_| (*path).clone()))) {
-        read_path(path, &mut found, loaded);
+        read_path(path, allow_empty, &mut found, loaded);
     }
     let mut places = BTreeMap::<String, Vec<(usize, String)>>::new();
     for (index, one) in found.iter().enumerate() {
@@ -65,11 +65,15 @@ pub fn survey(paths: &[PathBuf], loaded: &mut Loaded) -> Vec<(Manifest, Found)> 
     valid
 }
 
-fn read_path(path: &Path, found: &mut Vec<Found>, loaded: &mut Loaded) {
+fn read_path(path: &Path, allow_empty: bool, found: &mut Vec<Found>, loaded: &mut Loaded) {
+    loaded.inputs.insert(path.to_owned(), Mark::of(path));
     let before = found.len() + loaded.problems.len();
     let cause = match yaml::files_in(path) {
         Ok(files) => {
             files.iter().for_each(|file| read_file(file, found, loaded));
+            if allow_empty {
+                return;
+            }
             "no controller here: no *.yaml, *.yml or *.json file directly in it has `kind: Controller`".to_owned()
         }
         Err(cause) if cause.kind() == io::ErrorKind::NotADirectory => {
@@ -84,7 +88,7 @@ fn read_path(path: &Path, found: &mut Vec<Found>, loaded: &mut Loaded) {
 }
 
 fn read_file(file: &Path, found: &mut Vec<Found>, loaded: &mut Loaded) {
-    loaded.inputs.push(file.to_owned());
+    loaded.inputs.insert(file.to_owned(), Mark::of(file));
     let documents = match yaml::read_file(file, yaml::Limits::MANIFEST) {
         Ok(documents) => documents,
         Err(error) => return loaded.problems.push(Problem::new(file, None, error)),

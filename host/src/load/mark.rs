@@ -1,0 +1,25 @@
+//! Tells one version of a file from the next without reading it.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+/// Taken behind any symbolic link, so it changes with a ConfigMap volume's swap.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mark {
+    Missing,
+    Directory,
+    File { device: u64, inode: u64, bytes: u64, changed: (i64, i64) },
+}
+
+impl Mark {
+    pub fn of(path: &Path) -> Self {
+        match std::fs::metadata(path) {
+            Err(_) => Self::Missing,
+            Ok(file) if file.is_dir() => Self::Directory,
+            Ok(file) => {
+                let changed = (file.ctime(), file.ctime_nsec());
+                Self::File { device: file.dev(), inode: file.ino(), bytes: file.len(), changed }
+            }
+        }
+    }
+}
