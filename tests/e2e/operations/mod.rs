@@ -1,1 +1,25 @@
-//! Reloads, leader election, impersonation and metrics.
+//! Running in production: hot reload, leader election, least privilege, metrics and throttling.
+
+mod election;
+mod metrics;
+mod privilege;
+mod reload;
+mod throttling;
+
+use trimtab_testbed::prelude::*;
+use trimtab_testbed::puppet;
+
+const QUICK_RELOAD: [&str; 2] = ["--reload-interval", "50ms"];
+const LEADING: &str = "leader_election_master_status";
+
+/// Copies a Widget's size to its status, beside the number of this version of the controller.
+fn versioned(name: &str, version: u32, spec: Value) -> Value {
+    puppet::controller(name, json!([{"status": {"size": "$object/spec/size", "version": version}}]), spec)
+}
+
+/// Sets the size, and waits until that version of [`versioned`] has copied it.
+#[track_caller]
+fn resize(ns: &Namespace, name: &str, size: u32, version: u32) {
+    ns.apply(puppet::widget(name, json!({"size": size})));
+    ns.wait_for_field(WIDGET, name, "/status", json!({"size": size, "version": version}));
+}

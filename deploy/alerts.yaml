@@ -1,0 +1,62 @@
+# Prometheus alert rules for trimtab. docs/operations.md describes the metrics.
+# Other operators export some of the same names; `trimtab_build_info` keeps the rules to trimtab.
+groups:
+  - name: trimtab
+    rules:
+      - alert: TrimtabNoLeader
+        expr: max by (job, namespace, name) (leader_election_master_status and on (job, instance) trimtab_build_info) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica holds the Lease {{ $labels.name }}, so nothing is reconciled. /readyz says why.
+      - alert: TrimtabControllerNotReady
+        expr: trimtab_controller_ready == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Controller {{ $labels.controller }} cannot list or watch one of its kinds. /readyz names it.
+      - alert: TrimtabReloadFailed
+        expr: trimtab_load_problems > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A mounted manifest or module does not load. The last good version runs, but a restart would fail.
+      - alert: TrimtabControllerOutdated
+        expr: trimtab_controller_outdated == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The new version of {{ $labels.controller }} lacks a CRD or a permission. The log names it.
+      - alert: TrimtabReconcilesFailing
+        # A key that keeps failing is tried again every 1,000 s at the least.
+        expr: >-
+          rate(controller_runtime_reconcile_errors_total[20m])
+          / sum without (result) (rate(controller_runtime_reconcile_total[20m])) > 0.1
+          and on (job, instance) trimtab_build_info
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: More than a tenth of the reconciles of {{ $labels.controller }} fail.
+      - alert: TrimtabPolicyFailing
+        expr: rate(trimtab_policy_failures_total[20m]) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Policy {{ $labels.policy }} of {{ $labels.controller }} keeps failing ({{ $labels.kind }}).
+      - alert: TrimtabHotLoop
+        expr: rate(trimtab_hot_loops_total[10m]) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Controller {{ $labels.controller }} keeps waking itself. Its HotLoop Events name the fields.
+      - alert: TrimtabReconcileStuck
+        expr: workqueue_longest_running_processor_seconds > 300 and on (job, instance) trimtab_build_info
+        labels: {severity: warning}
+        annotations:
+          summary: A reconcile of {{ $labels.controller }} has run for more than five minutes.
+      - alert: TrimtabWatchSilent
+        # Twice the default --watch-timeout, after which a healthy watch reconnects.
+        expr: trimtab_watch_age_seconds > 600
+        labels: {severity: warning}
+        annotations:
+          summary: The watch of {{ $labels.kind }} has heard nothing for ten minutes, so its cache may be stale.

@@ -1,0 +1,129 @@
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use trimtab_testbed::api::documents;
+use trimtab_testbed::process::scratch_dir;
+use trimtab_testbed::{paths, puppet};
+
+use super::*;
+
+const PREFIXES: [&str; 6] =
+    ["trimtab_", "controller_runtime_", "workqueue_", "rest_client_", "leader_election_", "process_"];
+
+#[track_caller]
+fn succeed(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    let [stdout, stderr] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+    assert!(output.status.success(), "{command:?}:\n{stdout}{stderr}");
+    stdout.trim().to_owned()
+}
+
+#[track_caller]
+fn promtool(arguments: &[&str], file: &Path) {
+    let mut command = Command::new(succeed(Command::new(paths::repository("scripts/tool")).arg("promtool")));
+    match arguments {
+        ["check", "metrics"] => command.args(arguments).stdin(File::open(file).unwrap()),
+        _ => command.args(arguments).arg(file).stdin(Stdio::null()),
+    };
+    succeed(&mut command);
+}
+
+/// The words that look like a metric's name. One that ends in `_` stands for a whole family.
+fn names_in(text: &str) -> BTreeSet<String> {
+    let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+    let is_name = |word: &&str| PREFIXES.iter().any(|prefix| word.starts_with(prefix)) && !word.ends_with('_');
+    words.filter(is_name).map(str::to_owned).collect()
+}
+
+fn read(path: &str) -> String {
+    fs::read_to_string(paths::repository(path)).unwrap()
+}
+
+#[test]
+fn the_metrics_count_right_pass_promtool_and_match_the_manual() {
+    let ns = Namespace::shared("metrics");
+    let reads = json!({"reads": [
+        EVENT.with(json!({"fieldSelector": "reason!=say \"so\""})),
+        Kind::new("absent.example.com/v1", "Absent").with(json!({"optional": true})),
+    ]});
+    let flags = "--leader-elect --leader-elect-lease-duration 2h --leader-elect-renew-deadline 1h";
+    let host = ns.host(versioned("sizer", 1, reads.clone())).flags(flags.split(' ')).flags(QUICK_RELOAD).start();
+    host.wait_for_log(&["started", "sizer"]);
+    resize(&ns, "a", 1, 1);
+    host.settles();
+    ns.merge(WIDGET, "a", json!({"spec": {"other": 1}}));
+    host.wait_for_count("controller_runtime_reconcile_total", &[], 2);
+
+    let metrics = host.metrics();
+    let counts: [(_, &[_], _); 8] = [
+        ("controller_runtime_reconcile_total", &[("controller", "sizer"), ("result", "success")], 2),
+        ("workqueue_adds_total", &[("name", "sizer")], 2),
+        ("trimtab_policy_calls_total", &[("policy", "puppet"), ("role", "reconciler")], 2),
+        ("trimtab_events_dropped_total", &[("policy", "status-loop")], 1),
+        ("trimtab_writes_total", &[("result", "written")], 1),
+        ("trimtab_writes_total", &[("result", "suppressed")], 1),
+        ("trimtab_cache_objects", &[("kind", "Widget")], 1),
+        ("rest_client_requests_total", &[("method", "PATCH"), ("code", "200")], 1),
+    ];
+    for (name, labels, wanted) in counts {
+        assert_eq!(metrics.count(name, labels), wanted, "{name}{labels:?}\n{}", metrics.text);
+    }
+    assert!(!metrics.text.contains("Absent"), "a kind that is not installed would look like a silent watch");
+
+    ns.create(puppet::widget("broken", json!({"do": [{"apply": CONFIG_MAP.object("ungranted", json!({}))}]})));
+    host.wait_for_count("trimtab_policy_failures_total", &[("policy", "puppet"), ("role", "reconciler")], 1);
+    host.launch.write_manifest("controllers.yaml", versioned("sizer", 2, reads));
+    host.wait_for_count("trimtab_controller_reloads_total", &[("controller", "sizer")], 1);
+    let (text, scratch) = (host.metrics().text, scratch_dir("metrics"));
+    fs::write(scratch.path().join("metrics"), &text).unwrap();
+    promtool(&["check", "metrics"], &scratch.path().join("metrics"));
+
+    let lines =
+        |comments: bool| Vec::from_iter(text.lines().filter(|line| line.starts_with('#') == comments)).join("\n");
+    let (families, samples) = (names_in(&lines(true)), names_in(&lines(false)));
+    let pages =
+        fs::read_dir(paths::repository("docs")).unwrap().flat_map(|page| fs::read_to_string(page.unwrap().path()));
+    let named = names_in(&(String::from_iter(pages) + &read("README.md") + &read("deploy/alerts.yaml")));
+    let exists = |name: &&String| samples.contains(*name) || samples.contains(&format!("{name}_count"));
+    let unknown = Vec::from_iter(named.iter().filter(|name| !exists(name) && !name.starts_with("trimtab_sdk")));
+    assert!(unknown.is_empty(), "the host does not export {unknown:?}");
+    let undocumented = &families - &names_in(&read("docs/operations.md"));
+    assert!(undocumented.is_empty(), "docs/operations.md lacks {undocumented:?}");
+}
+
+#[test]
+fn each_alert_fires_on_its_own_fault_alone() {
+    // The alert, the metric that it watches, and an hour of samples with and without the fault.
+    let alerts = [
+        ("TrimtabNoLeader", LEADING, "0x60", "1x60"),
+        ("TrimtabControllerNotReady", "trimtab_controller_ready", "0x60", "1x60"),
+        ("TrimtabReloadFailed", "trimtab_load_problems", "1x60", "0x60"),
+        ("TrimtabControllerOutdated", "trimtab_controller_outdated", "1x60", "0x60"),
+        ("TrimtabReconcilesFailing", "controller_runtime_reconcile_errors_total", "0+20x60", "0+5x60"),
+        ("TrimtabPolicyFailing", "trimtab_policy_failures_total", "0+1x60", "3x60"),
+        ("TrimtabHotLoop", "trimtab_hot_loops_total", "0+1x60", "3x60"),
+        ("TrimtabReconcileStuck", "workqueue_longest_running_processor_seconds", "0+60x60", "1x60"),
+        ("TrimtabWatchSilent", "trimtab_watch_age_seconds", "0+60x60", "290x60"),
+    ];
+    let rules = documents(&read("deploy/alerts.yaml")).remove(0);
+    let listed = items(&rules["groups"][0]["rules"]).iter().map(|rule| rule["alert"].clone());
+    assert_eq!(Vec::from_iter(listed), alerts.map(|(alert, ..)| alert));
+
+    let series = |name: &str, labels: &str, values: &str| json!({"series": format!("{name}{{job='j',instance='i'{labels}}}"), "values": values});
+    let cases = alerts.map(|(firing, ..)| {
+        let watched = alerts.map(|(alert, name, bad, good)| series(name, ",controller='c'", if alert == firing { bad } else { good }));
+        let others = [
+            series("trimtab_build_info", "", "1x60"),
+            series("controller_runtime_reconcile_total", ",controller='c',result='success'", "0+100x60"),
+        ];
+        let wanted = json!([{"labels": format!("{{alertname='{firing}'}}"), "value": 1}]);
+        let check = json!({"expr": "count by (alertname) (ALERTS{alertstate='firing'})", "eval_time": "55m", "exp_samples": wanted});
+        json!({"interval": "1m", "input_series": Value::from_iter(watched.into_iter().chain(others)), "promql_expr_test": [check]})
+    });
+    let (file, scratch) = (paths::repository("deploy/alerts.yaml"), scratch_dir("alerts"));
+    fs::write(scratch.path().join("cases.yaml"), json!({"rule_files": [file], "tests": cases}).to_string()).unwrap();
+    promtool(&["check", "rules"], &file);
+    promtool(&["test", "rules"], &scratch.path().join("cases.yaml"));
+}
