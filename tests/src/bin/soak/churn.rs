@@ -1,0 +1,54 @@
+//! The soak itself. No change waits for a host, and the checks share no code with the policies.
+
+use std::thread::sleep;
+use std::time::Instant;
+
+use rand::Rng;
+use rand::rngs::StdRng;
+use trimtab_testbed::prelude::*;
+use trimtab_testbed::stories::{claims, shipped_manifest};
+use trimtab_testbed::wait::eventually_ok;
+
+use crate::replicas::Replicas;
+use crate::sets::Sets;
+use crate::workloads::{self, Workloads};
+
+const PACE: Duration = Duration::from_millis(100);
+
+pub fn run(ns: &Namespace, duration: Duration, random: &mut StdRng) {
+    let launch = Launch::new(ns)
+        .manifest("pod-restart.yaml", shipped_manifest("pod-restart"))
+        .manifest("health-check.yaml", shipped_manifest("health-check"))
+        .manifest("pvc-retention.yaml", claims::manifest())
+        .manifest("parent.yaml", workloads::parent_controller(0));
+    let mut replicas = Replicas::start(&launch, ns);
+    let (mut workloads, mut sets) = (Workloads::new(ns), Sets::new(ns));
+
+    let (start, mut changes, mut reloads) = (Instant::now(), 0, 0);
+    while start.elapsed() < duration {
+        let next = Instant::now() + PACE;
+        replicas.tick(start, random);
+        changes += u32::from(if random.random_ratio(1, 3) { sets.change(random) } else { workloads.change(random) });
+        if random.random_ratio(1, 200) {
+            reloads += 1;
+            launch.write_manifest("parent.yaml", workloads::parent_controller(reloads));
+        }
+        sleep(next.saturating_duration_since(Instant::now()));
+    }
+    replicas.recover();
+    println!("Made {changes} changes to objects and {reloads} to a manifest in {duration:?}. Checking.");
+
+    let end = Instant::now();
+    let check = || Ok::<_, String>((workloads.check(reloads)?, sets.check()?));
+    eventually_ok("every object is right", check);
+    println!("Every object was right after {:.1?}.", end.elapsed());
+    // The cluster's own controllers may still be catching up with a restart of the API server.
+    let (owners, (kept, collected)) = eventually_ok("the hosts stop writing", || {
+        let before = replicas.writes();
+        sleep(Duration::from_secs(11));
+        if replicas.writes() == before { check() } else { Err("they still write".to_owned()) }
+    });
+    println!("{owners} owners are right, no child is doubled, and the hosts write nothing more.");
+    println!("All {kept} claims that had to stay are there, and all {collected} that had to go are gone.");
+    replicas.report();
+}
