@@ -1,9 +1,10 @@
 //! From a change to those whose reads it would now answer differently.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use super::shape::Shape;
-use crate::model::{Change, Fields, Key, Kind, Object, Query, Selector, digest};
+use crate::model::{Change, Fields, Key, Kind, Object, Query, digest};
 
 /// Who read what. An event costs one look-up for each shape of query, and then only what it wakes.
 pub struct Dependents<Id> {
@@ -19,8 +20,8 @@ struct Reader<Id> {
     id: Id,
     /// The slot of a `find`'s shape.
     shape: Option<u32>,
-    /// Where a selector says more than the term does.
-    selector: Option<Box<Selector>>,
+    /// Where it says more than the term does.
+    query: Option<Arc<Query>>,
 }
 
 impl<Id> Default for Dependents<Id> {
@@ -31,11 +32,23 @@ impl<Id> Default for Dependents<Id> {
 
 impl<Id: Clone + Ord> Dependents<Id> {
     pub fn add_get(&mut self, id: &Id, kind: &Kind, key: &Key) {
-        self.add(digest((kind, key)), Reader { id: id.clone(), shape: None, selector: None });
+        self.add(digest((kind, key)), Reader { id: id.clone(), shape: None, query: None });
     }
 
     pub fn add_find(&mut self, id: &Id, kind: &Kind, query: &Query) {
-        let (shape, term) = Shape::of(query);
+        if query.labels.is_only_equalities() {
+            return self.add_term(id, kind, query, None);
+        }
+        let whole = Arc::new(query.clone());
+        for labels in query.labels.alternatives() {
+            let Query { namespace, owner_uid, fields, .. } = query;
+            let (namespace, owner_uid, fields) = (namespace.clone(), owner_uid.clone(), fields.clone());
+            self.add_term(id, kind, &Query { namespace, labels, owner_uid, fields }, Some(whole.clone()));
+        }
+    }
+
+    fn add_term(&mut self, id: &Id, kind: &Kind, pinned: &Query, query: Option<Arc<Query>>) {
+        let (shape, term) = Shape::of(pinned);
         let slot =
             self.shapes.iter().position(|(ours, known, _)| ours == kind && *known == shape).unwrap_or_else(|| {
                 let free = self.shapes.iter().position(|(.., readers)| *readers == 0).unwrap_or(self.shapes.len());
@@ -43,8 +56,7 @@ impl<Id: Clone + Ord> Dependents<Id> {
                 free
             });
         self.shapes[slot].2 += 1;
-        let selector = (!query.labels.is_only_equalities()).then(|| Box::new(query.labels.clone()));
-        self.add(digest((slot, term)), Reader { id: id.clone(), shape: Some(slot as u32), selector });
+        self.add(digest((slot, term)), Reader { id: id.clone(), shape: Some(slot as u32), query });
     }
 
     fn add(&mut self, term: u64, reader: Reader<Id>) {
@@ -81,21 +93,26 @@ impl<Id: Clone + Ord> Dependents<Id> {
         let relabelled =
             before.map(|object| object.metadata("labels")) != after.map(|object| object.metadata("labels"));
         for term in old.union(&new) {
-            let mut readers = self.readers.range((*term, 0)..=(*term, u64::MAX)).map(|(_, reader)| reader).peekable();
+            let mut readers = self.readers_of(*term).peekable();
             let (in_old, in_new) = (old.contains(term), new.contains(term));
             if readers.peek().is_none() || in_old && in_new && !relabelled && !*touched {
                 continue;
             }
             for reader in readers {
-                let selects =
-                    |object: &Object| reader.selector.as_ref().is_none_or(|selector| selector.matches(object));
-                let (was, is) = (in_old && before.is_some_and(selects), in_new && after.is_some_and(selects));
+                let (was, is) = reader.query.as_ref().map_or((in_old, in_new), |query| {
+                    let selects = |object: &Object| query.matches(object);
+                    (before.is_some_and(selects), after.is_some_and(selects))
+                });
                 if was != is || is && *touched {
                     woken.insert(reader.id.clone());
                 }
             }
         }
         woken
+    }
+
+    fn readers_of(&self, term: u64) -> impl Iterator<Item = &Reader<Id>> {
+        self.readers.range((term, 0)..=(term, u64::MAX)).map(|(_, reader)| reader)
     }
 
     fn terms(&self, kind: &Kind, object: Option<&Object>) -> BTreeSet<u64> {
@@ -106,3 +123,6 @@ impl<Id: Clone + Ord> Dependents<Id> {
         finds.chain([digest((kind, object.key()))]).collect()
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -6,6 +6,7 @@ mod environment;
 mod execute;
 mod ledger;
 mod memo;
+mod overlap;
 mod reconcile;
 mod report;
 mod routing;

@@ -132,7 +132,9 @@ impl State {
         if matches!(change, Change::Updated(before, after) if before.content() == after.content()) {
             return (false, BTreeSet::new());
         }
-        if change.after().is_none() {
+        if let Some(after) = change.after() {
+            self.note_lead(source, after, now);
+        } else {
             self.memos.forget(object);
             if spec.section == Section::For {
                 self.calls.owner_gone(object.key(), object.uid());
@@ -150,30 +152,9 @@ impl State {
             self.inbox.push(Waiting::new(source, change.clone(), Arrival::Watch));
         }
         self.map_again(kind, change);
-        let is_tracked = self.repeat_departure(source, change) || spec.track;
-        (true, if is_tracked { self.wake_dependents(kind, change, now) } else { BTreeSet::new() })
-    }
-
-    /// Policies see the union of a kind's sources, so an object that has gone from one is still shown while another
-    /// watch lags. When that one moves, the first hears of the departure again. Returns whether it is tracked.
-    fn repeat_departure(&mut self, source: usize, change: &Change) -> bool {
-        let (kind, mut is_tracked) = (&self.wiring.sources()[source].kind, false);
-        let Some(before) = change.before().filter(|_| self.wiring.feeds_of(kind).len() > 1) else { return false };
-        for (index, other) in self.wiring.sources().iter().enumerate().filter(|(_, other)| other.kind == *kind) {
-            let is_ahead = |feed: &Arc<Feed>| {
-                !self.wiring.feeds[source].iter().any(|ours| Arc::ptr_eq(ours, feed)) && feed.scope.matches(before) && {
-                    let store = feed.store();
-                    store.has_passed(before.version()) && store.get(before.key()).is_none()
-                }
-            };
-            if self.wiring.feeds[index].iter().any(is_ahead) {
-                is_tracked |= other.track;
-                if other.section == Section::Watches {
-                    self.inbox.push(Waiting::new(index, Change::Deleted(before.clone()), Arrival::Watch));
-                }
-            }
-        }
-        is_tracked
+        let mut tracked = self.repeat_departures(source, change);
+        tracked.extend(spec.track.then(|| change.clone()));
+        (true, tracked.iter().flat_map(|change| self.wake_dependents(kind, change, now)).collect())
     }
 
     fn wake_dependents(&mut self, kind: &Kind, change: &Change, now: Time) -> BTreeSet<Key> {

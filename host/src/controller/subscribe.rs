@@ -72,6 +72,7 @@ impl Controller {
                     state.catch_up(source, heard, earlier.fields_of(&old.kind), &objects, now);
                 }
             }
+            objects.iter().for_each(|object| state.note_lead(source, object, now));
             state.enqueue_all(source, objects, Arrival::Start, now);
         }
         state.wake_known(now);

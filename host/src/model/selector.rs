@@ -64,6 +64,20 @@ impl Selector {
         })
     }
 
+    /// Selectors that together match the same: the first small set of values, if there is one, becomes equalities.
+    pub fn alternatives(&self) -> Vec<Self> {
+        let set = self.0.iter().enumerate().find_map(|(index, (_, test))| match test {
+            Test::In(values) if (2..=16).contains(&values.len()) => Some((index, values)),
+            _ => None,
+        });
+        let Some((index, values)) = set else { return vec![self.clone()] };
+        let with = |value: &String| {
+            let pinned = (self.0[index].0.clone(), Test::In(vec![value.clone()]));
+            Self([&self.0[..index], &[pinned], &self.0[index + 1..]].concat())
+        };
+        values.iter().map(with).collect()
+    }
+
     /// Whether `equalities` says all there is to say.
     pub fn is_only_equalities(&self) -> bool {
         self.equalities().count() == self.0.len()

@@ -1,0 +1,105 @@
+use rand::prelude::*;
+use serde_json::{Value, json};
+
+use super::*;
+use crate::model::QueryText;
+
+fn pod(key: &str, metadata: Value, spec: Value) -> Object {
+    let key = Key::parse(key);
+    let mut pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec});
+    json_patch::merge(&mut pod, &json!({"metadata": {"namespace": key.namespace(), "name": key.name(), "uid": "u"}}));
+    Object::from_value(&pod).unwrap()
+}
+
+fn query(text: Value) -> Query {
+    Query::parse(&serde_json::from_value::<QueryText>(text).unwrap()).unwrap()
+}
+
+fn woken(dependents: &Dependents<u32>, change: Change) -> Vec<u32> {
+    dependents.woken_by(&Kind::pod(), &change, &Fields::parse(["spec.node"]).unwrap()).into_iter().collect()
+}
+
+#[test]
+fn a_miss_is_a_dependency() {
+    let mut dependents = Dependents::default();
+    dependents.add_get(&1, &Kind::pod(), &Key::parse("a/x"));
+    dependents.add_get(&2, &Kind::pod(), &Key::parse("b/x"));
+    dependents.add_get(&3, &Kind::service(), &Key::parse("a/x"));
+    assert_eq!(woken(&dependents, Change::Created(pod("a/x", json!({}), json!({})))), [1]);
+}
+
+#[test]
+fn only_a_change_of_a_needed_field_wakes_a_reader() {
+    let mut dependents = Dependents::default();
+    dependents.add_get(&1, &Kind::pod(), &Key::parse("a/x"));
+    let to = |spec| Change::Updated(pod("a/x", json!({}), json!({"node": "n"})), pod("a/x", json!({}), spec));
+    assert!(woken(&dependents, to(json!({"node": "n", "image": "new"}))).is_empty());
+    assert_eq!(woken(&dependents, to(json!({"node": "m"}))), [1]);
+}
+
+#[test]
+fn an_event_looks_only_at_the_readers_that_it_wakes() {
+    let mut dependents = Dependents::default();
+    for id in 0..500 {
+        dependents.add_get(&id, &Kind::pod(), &Key::new(Some("a"), &format!("pod-{id}")));
+        for text in [
+            json!({"namespace": format!("space-{id}")}),
+            json!({"ownerUid": format!("owner-{id}")}),
+            json!({"namespace": "a", "labels": format!("app=app-{id},tier!=test")}),
+            json!({"namespace": "a", "labels": format!("app in (app-{id}, canary-{id})")}),
+            json!({"fields": [["spec.node", format!("node-{id}")]]}),
+        ] {
+            dependents.add_find(&id, &Kind::pod(), &query(text));
+        }
+    }
+    let metadata = json!({"labels": {"app": "app-2"}, "ownerReferences": [{"uid": "owner-3"}, {"uid": "owner-4"}]});
+    let object = pod("a/pod-1", metadata, json!({"node": "node-5"}));
+    let terms = dependents.terms(&Kind::pod(), Some(&object));
+    let looked_at = terms.iter().flat_map(|term| dependents.readers_of(*term)).count();
+    assert_eq!((terms.len(), looked_at), (6, 6));
+    assert_eq!(woken(&dependents, Change::Created(object)), [1, 2, 3, 4, 5]);
+}
+
+#[test]
+fn exactly_those_are_woken_whose_answer_would_differ() {
+    fn any(dice: &mut StdRng, choices: &[&'static str]) -> &'static str {
+        choices.choose(dice).unwrap()
+    }
+    let selectors = ["", "app=a", "app=b", "app!=a", "app in (a,b)", "app in (b,c),tier=a", "tier", "!tier,app=c"];
+    for seed in 0..40 {
+        let dice = &mut StdRng::seed_from_u64(seed);
+        let (mut dependents, mut asked) = (Dependents::default(), Vec::<(u32, Query)>::new());
+        for _ in 0..50 {
+            let id = dice.random_range(0..8);
+            if dice.random_bool(0.3) {
+                dependents.forget(&id);
+                asked.retain(|(other, _)| *other != id);
+            } else {
+                let query = query(json!({
+                    "namespace": any(dice, &["", "a", "b"]),
+                    "labels": any(dice, &selectors),
+                    "ownerUid": dice.random_bool(0.3).then(|| any(dice, &["o", "p"])),
+                    "fields": Vec::from_iter(dice.random_bool(0.3).then(|| ["spec.node", any(dice, &["m", "n"])])),
+                }));
+                dependents.add_find(&id, &Kind::pod(), &query);
+                asked.push((id, query));
+            }
+            let key = any(dice, &["a/x", "b/x"]);
+            let [before, after] = [(); 2].map(|()| {
+                let labels = json!({"app": any(dice, &["a", "b", "c"]), any(dice, &["tier", "other"]): "a"});
+                let metadata = json!({"labels": labels, "ownerReferences": [{"uid": any(dice, &["o", "p"])}]});
+                let object = pod(key, metadata, json!({"node": any(dice, &["m", "n"])}));
+                dice.random_bool(0.8).then_some(object)
+            });
+            let answer = |query: &Query, side: &Option<Object>| {
+                side.as_ref().filter(|object| query.matches(object)).map(|object| object.to_value()["spec"].take())
+            };
+            let differing = asked.iter().filter(|(_, query)| answer(query, &before) != answer(query, &after));
+            let expected = Vec::from_iter(differing.map(|(id, _)| *id).collect::<BTreeSet<_>>());
+            let found: Vec<_> = Change::between(before, after).flat_map(|change| woken(&dependents, change)).collect();
+            assert_eq!(found, expected, "seed {seed}");
+        }
+        (0..8).for_each(|id| dependents.forget(&id));
+        assert!(dependents.readers.is_empty() && dependents.shapes.iter().all(|(.., readers)| *readers == 0));
+    }
+}
