@@ -209,3 +209,6 @@ impl Overlay {
         self.kinds.values().map(BTreeMap::len).sum()
     }
 }
+
+#[cfg(test)]
+mod tests;

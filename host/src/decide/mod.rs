@@ -8,6 +8,8 @@ mod lower;
 mod owners;
 mod route;
 mod session;
+#[cfg(test)]
+mod tests;
 mod write;
 
 pub use check::{CheckedPlan, Step, check};

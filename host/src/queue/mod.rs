@@ -4,6 +4,8 @@ mod backoff;
 mod breaker;
 mod inbox;
 mod keys;
+#[cfg(test)]
+mod tests;
 
 pub use backoff::Backoff;
 pub use breaker::{Breaker, HotLoop};

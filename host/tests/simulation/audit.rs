@@ -72,9 +72,8 @@ impl Audit {
     pub fn committed(&mut self, server: &Server, commit: &Commit) {
         let (object, target) = (&commit.object, Target::new(&commit.kind, commit.object.key()));
         assert!(!self.sight.is_void, "guarantee 8: a plan that failed its check wrote {target}");
-        let seen = self.sight.uids.insert(target.clone(), object.uid().to_owned());
-        let hit = commit.before.as_ref().map(Object::uid);
-        assert_eq!(hit, seen.as_deref(), "guarantee 7: a write hit another {target} than the policy saw");
+        let (hit, seen) = (commit.before.as_ref().map(Object::uid), self.sight.uids.get(&target).map(String::as_str));
+        assert_eq!(hit, seen, "guarantee 7: a write hit another {target} than the policy saw");
         for owner in object.owner_uids() {
             let pair = (object.uid().to_owned(), owner.into_owned());
             assert!(!self.orphaned.contains(&pair), "guarantee 7: the orphaned {target} got its owner back");

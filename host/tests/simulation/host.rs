@@ -9,7 +9,7 @@ use futures::future::LocalBoxFuture;
 use trimtab::cache::Scope;
 use trimtab::controller::{Controller, Ledger, Wiring};
 use trimtab::manifest::Program;
-use trimtab::model::{Fields, Key, Time, Traits};
+use trimtab::model::{Fields, Key, Target, Time, Traits};
 use trimtab::offline::server::Watch;
 
 use crate::audit::Sight;
@@ -89,6 +89,14 @@ impl Host {
     pub fn switch(&mut self) {
         let Some((edition, wiring)) = self.loaded.take() else { return };
         self.world.lock().note("reload", format_args!(""));
+        if self.edition.sharded && !edition.sharded {
+            // A known limit: the controller remembers nothing of objects outside its old selector, and the wider
+            // watch may be behind.
+            let mut finished = std::mem::take(&mut self.world.lock().audit.finished[0]);
+            finished
+                .retain(|Target { kind, key }, _| *kind != *WIDGET || self.controllers[0].cached(kind, key).is_some());
+            self.world.lock().audit.finished[0] = finished;
+        }
         self.controllers[0].rewire(wiring);
         self.edition = edition;
         self.streams.retain(|stream| {

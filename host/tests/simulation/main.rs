@@ -17,6 +17,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use world::World;
 
 const SEEDS: Range<u64> = 0..300;
+const MOST_FAILURES: usize = 10;
 
 fn seeds() -> Range<u64> {
     let Ok(text) = std::env::var("TRIMTAB_SEEDS") else { return SEEDS };
@@ -33,17 +34,24 @@ fn seeds() -> Range<u64> {
 fn the_guarantees_hold_in_any_order_of_events() {
     let seeds = seeds();
     let mut totals = BTreeMap::<&str, u64>::new();
+    let mut failed = Vec::new();
     for seed in seeds.clone() {
         let world = World::new(seed, seeds.end - seeds.start == 1);
         let result = catch_unwind(AssertUnwindSafe(|| run::run(&world)));
         let world = world.lock();
         world.history.iter().flatten().for_each(|line| println!("{line}"));
-        assert!(
-            result.is_ok(),
-            "seed {seed} failed; see its history with: TRIMTAB_SEEDS={seed} cargo test --workspace --test simulation"
-        );
+        if result.is_err() {
+            eprintln!(
+                "seed {seed} failed; for its history: TRIMTAB_SEEDS={seed} cargo test --workspace --test simulation"
+            );
+            failed.push(seed);
+        }
+        if failed.len() == MOST_FAILURES {
+            break;
+        }
         world.counts.iter().for_each(|(what, count)| *totals.entry(what).or_default() += count);
     }
+    assert!(failed.is_empty(), "these seeds failed: {failed:?}");
     println!("seeds {seeds:?}: {totals:#?}");
     if seeds == SEEDS {
         for what in run::MUST_OCCUR {
