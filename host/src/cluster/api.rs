@@ -13,14 +13,14 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use parking_lot::Mutex;
 use serde_json::Value;
 
+use super::identity::{Identity, unquoted};
 use super::rate::Bucket;
+use super::reply::{Warnings, pause, refusal};
 use super::{Term, positive_duration};
 use crate::controller::ApiError;
-use crate::model::truncated;
 
-/// How often a request that got 429 is sent; client-go's figure.
+/// How often a request is sent to a server that asks for a pause; client-go's figure.
 const MOST_TRIES: usize = 10;
-const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60);
 
 #[derive(Clone, clap::Args)]
 #[group(id = "cluster")]
@@ -76,11 +76,6 @@ impl Options {
     }
 }
 
-/// A YAML error goes on to quote the lines around it, which may hold a token.
-fn unquoted(error: &dyn Error) -> anyhow::Error {
-    anyhow::anyhow!("{}", error.to_string().lines().next().unwrap_or_default())
-}
-
 /// Told the server's address, the method and the status of each request; no status means no reply.
 pub type RequestCounter = Box<dyn Fn(&str, &Method, Option<u16>) + Send + Sync>;
 
@@ -91,6 +86,7 @@ pub struct Connection {
     bucket: Option<Mutex<Bucket>>,
     count: RequestCounter,
     server: String,
+    warnings: Warnings,
 }
 
 impl Connection {
@@ -107,7 +103,8 @@ impl Connection {
             url.host().unwrap_or_default(),
             url.port().map(|port| format!(":{port}")).unwrap_or_default()
         );
-        Ok(Arc::new(Self { config, options: options.clone(), bucket: bucket.map(Mutex::new), count, server }))
+        let (options, bucket) = (options.clone(), bucket.map(Mutex::new));
+        Ok(Arc::new(Self { config, options, bucket, count, server, warnings: Warnings::default() }))
     }
 
     /// The Pod's namespace, or the context's.
@@ -123,14 +120,13 @@ impl Connection {
             auth.impersonate = Some(format!("system:serviceaccount:{namespace}:{name}"));
             (auth.impersonate_uid, auth.impersonate_groups, auth.impersonate_user_extra) = (None, None, None);
         }
-        let client = kube::Client::try_from(config).context("cannot make a client for the cluster")?;
-        Ok(Api { client, connection: self.clone() })
+        Ok(Api { identity: Identity::new(config)?, connection: self.clone() })
     }
 }
 
 #[derive(Clone)]
 pub struct Api {
-    client: kube::Client,
+    identity: Arc<Identity>,
     connection: Arc<Connection>,
 }
 
@@ -144,8 +140,6 @@ pub(super) struct Request<'a> {
     pub term: Option<&'a Term>,
     /// The lease must not wait behind other requests.
     pub urgent: bool,
-    /// For an eviction, 429 is the disruption budget's answer.
-    pub retry_429: bool,
 }
 
 impl<'a> Request<'a> {
@@ -159,7 +153,6 @@ impl<'a> Request<'a> {
             body: Bytes::new(),
             term: None,
             urgent: false,
-            retry_429: true,
         }
     }
 
@@ -185,32 +178,34 @@ impl Api {
 
     /// A successful reply whose body is still to come.
     pub(super) async fn open(&self, request: Request<'_>) -> Result<Response<Body>, ApiError> {
-        let mut tries = 0;
+        let (mut tries, mut paused) = (0, Duration::ZERO);
         loop {
             let response = self.send(&request).await?;
-            let code = response.status().as_u16();
             if response.status().is_success() {
                 return Ok(response);
             }
-            let retry_after =
-                response.headers().get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-            let body = self.within_time(response.into_body().collect_bytes()).await.unwrap_or_default();
-            tries += 1;
-            if code != 429 || !request.retry_429 {
-                return Err(refusal(code, &body));
+            let (head, body) = response.into_parts();
+            let (code, body) = (head.status.as_u16(), self.within_time(body.collect_bytes()).await.unwrap_or_default());
+            if code == 401 {
+                self.identity.distrust();
             }
-            tokio::time::sleep(Duration::from_secs(retry_after.unwrap_or(1)).min(LONGEST_RETRY_AFTER)).await;
-            if tries == MOST_TRIES {
+            let Some(pause) = pause(code, &head.headers, &body) else { return Err(refusal(code, &body)) };
+            // Also before giving up, since the caller's own backoff may be far shorter.
+            tokio::time::sleep(pause).await;
+            (tries, paused) = (tries + 1, paused + pause);
+            let may_have_happened = code != 429 && request.method != Method::GET;
+            if may_have_happened || tries == MOST_TRIES || paused >= self.connection.options.request_timeout {
                 return Err(refusal(code, &body));
             }
         }
     }
 
     async fn send(&self, request: &Request<'_>) -> Result<Response<Body>, ApiError> {
-        let Connection { bucket, count, server, .. } = &*self.connection;
+        let Connection { bucket, count, server, warnings, .. } = &*self.connection;
         if let Some(wait) = bucket.as_ref().filter(|_| !request.urgent).map(|bucket| bucket.lock().reserve()) {
             tokio::time::sleep(wait).await;
         }
+        let client = self.identity.client().await;
         if request.term.is_some_and(|term| !term.holds()) {
             return Err(ApiError::new(0, "NotSent", "this host no longer holds the lease"));
         }
@@ -225,7 +220,12 @@ impl Api {
         let built = builder
             .body(Body::from(request.body.clone()))
             .map_err(|error| ApiError::new(0, "NotSent", error.to_string()))?;
-        let response = self.within_time(self.client.send(built)).await;
+        let awaiting = self.identity.awaiting();
+        let response = self.within_time(client.send(built)).await;
+        if let Ok(response) = &response {
+            awaiting.answered();
+            warnings.log(&request.path, response.headers());
+        }
         count(server, &request.method, response.as_ref().ok().map(|response| response.status().as_u16()));
         response
     }
@@ -246,32 +246,6 @@ impl Api {
 
     pub(super) fn unreachable(&self, error: &kube::Error) -> ApiError {
         let root = std::iter::successors(Some(error as &dyn Error), |error| (*error).source()).last().unwrap_or(error);
-        ApiError::no_reply(format!("cannot reach the API server at {}: {root}", self.connection.server))
-    }
-}
-
-/// Reads a `Status`, or whatever a proxy sent in its place.
-pub(super) fn refusal(code: u16, body: &[u8]) -> ApiError {
-    let status: Value = serde_json::from_slice(body).unwrap_or_default();
-    let text = String::from_utf8_lossy(body);
-    let message = status["message"].as_str().unwrap_or(truncated(text.trim(), 256));
-    let reason = match status["reason"].as_str() {
-        // Only a 404 that names an object says that the object is absent. Another says that the path is not served.
-        _ if code == 404 && status["details"]["name"].as_str().is_none_or(str::is_empty) => "NotServed",
-        Some(reason) if !reason.is_empty() => reason,
-        _ => "Unknown",
-    };
-    ApiError::new(code, reason, truncated(message, 8192))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_a_404_that_names_the_object_means_absent() {
-        assert!(refusal(404, br#"{"kind":"Status","reason":"NotFound","details":{"name":"a"}}"#).is_absent());
-        assert!(!refusal(404, br#"{"kind":"Status","reason":"NotFound","details":{}}"#).is_absent());
-        assert!(!refusal(404, b"404 page not found\n").is_absent());
+        ApiError::no_reply(format!("cannot reach the API server at {}: {}", self.connection.server, unquoted(root)))
     }
 }

@@ -112,11 +112,10 @@ impl Discovery {
 async fn search(api: Api, kind: Kind, finding: watch::Sender<Finding>, again: Arc<Notify>, changed: Arc<Notify>) {
     let mut failures = 0;
     loop {
-        let new = match api.json(Request::get(root(&kind.api_version))).await {
-            Ok(list) => pick(&kind, list["resources"].as_array().map_or(&[], Vec::as_slice)),
-            Err(error) if error.code == 404 => pick(&kind, &[]),
-            Err(error) => Finding::Unknown(format!("cannot look up {kind}: {error}")),
-        };
+        let mut new = look_up(&api, &kind).await;
+        if matches!(new, Finding::Missing(_)) && !matches!(*finding.borrow(), Finding::Missing(_)) {
+            new = confirm_missing(&api, &kind).await;
+        }
         let found = matches!(new, Finding::Found(_));
         // An outage does not unsay what the server said before.
         let is_news =
@@ -135,10 +134,33 @@ async fn search(api: Api, kind: Kind, finding: watch::Sender<Finding>, again: Ar
     }
 }
 
+async fn look_up(api: &Api, kind: &Kind) -> Finding {
+    match api.json(Request::get(root(&kind.api_version))).await {
+        Ok(list) if list["groupVersion"].is_string() => {
+            pick(kind, list["resources"].as_array().map_or(&[], Vec::as_slice))
+        }
+        Ok(_) => Finding::Unknown(format!("cannot look up {kind}: the reply is not a list of resources")),
+        Err(error) if error.code == 404 => pick(kind, &[]),
+        Err(error) => Finding::Unknown(format!("cannot look up {kind}: {error}")),
+    }
+}
+
+/// A server that is starting lists its CRDs one by one, and an optional kind would count as empty meanwhile.
+async fn confirm_missing(api: &Api, kind: &Kind) -> Finding {
+    match api.text(Request::get("/readyz".into())).await {
+        Err(error) if error.is_ambiguous() => {
+            Finding::Unknown(format!("cannot look up {kind}: the API server is not ready"))
+        }
+        _ => look_up(api, kind).await,
+    }
+}
+
 fn pick(kind: &Kind, resources: &[Value]) -> Finding {
     let text = |resource: &Value, field: &str| resource[field].as_str().unwrap_or_default().to_owned();
     let main = || resources.iter().filter(|resource| !text(resource, "name").contains('/'));
-    if let Some(resource) = main().find(|resource| resource["kind"] == *kind.kind) {
+    // One kind can have a second resource, which only takes requests and stores nothing.
+    let stores = |resource: &&Value| resource["verbs"].as_array().is_some_and(|verbs| verbs.contains(&"get".into()));
+    if let Some(resource) = main().filter(|resource| resource["kind"] == *kind.kind).max_by_key(stores) {
         let name = text(resource, "name");
         let status_subresource = resources.iter().any(|other| other["name"] == format!("{name}/status"));
         let traits = Traits { namespaced: resource["namespaced"] == true, status_subresource };
@@ -163,6 +185,14 @@ mod tests {
         let resources = [json!({"name": "webapps", "kind": "WebApp", "namespaced": true})];
         let Finding::Missing(why) = pick(&Kind::new("example.com/v1", "Webapp"), &resources) else { panic!("found") };
         assert!(why.ends_with("did you mean WebApp?"), "{why}");
+    }
+
+    #[test]
+    fn of_two_resources_of_a_kind_the_one_that_stores_it_is_taken() {
+        let of = |name, verb| json!({"name": name, "kind": "Template", "verbs": [verb]});
+        let resources = [of("processed", "create"), of("templates", "get"), of("tried", "create")];
+        let found = pick(&Kind::new("example.com/v1", "Template"), &resources);
+        assert!(matches!(found, Finding::Found(resource) if resource.name == "templates"));
     }
 
     #[test]

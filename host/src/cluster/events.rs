@@ -23,7 +23,8 @@ const REPEAT_INTERVAL: Duration = Duration::from_secs(300);
 /// For each object.
 const BURST: u32 = 100;
 const REFILL: Duration = Duration::from_secs(10);
-const MOST_TRIES: u32 = 5;
+/// About a minute and a half, which outlasts a restart of the API server.
+const MOST_TRIES: u32 = 9;
 
 pub struct Notifier(mpsc::Sender<Notice>);
 
@@ -88,6 +89,7 @@ impl Reporter {
                 Err(error) if error.is_ambiguous() && self.term.holds() && tried + 1 < MOST_TRIES => {
                     tokio::time::sleep(Backoff::WATCH.after(tried)).await;
                 }
+                Err(error) if error.code == 403 && error.message.contains("being terminated") => return,
                 Err(error) => {
                     let (object, cause) = (notice.target.to_string(), error.to_string());
                     return tracing::warn!(
@@ -105,7 +107,10 @@ impl Reporter {
     fn forget_old(&mut self) {
         if self.sent.len() >= MOST_REMEMBERED {
             self.sent.clear();
+        }
+        if self.buckets.len() == self.buckets.capacity() {
             self.buckets.retain(|_, bucket| !bucket.is_full());
+            self.buckets.reserve(self.buckets.len());
         }
     }
 

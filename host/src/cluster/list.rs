@@ -1,7 +1,8 @@
 //! Lists and watches on the wire: their requests, and one pass over what comes back.
 
 use super::Resource;
-use super::api::{Request, refusal};
+use super::api::Request;
+use super::reply::refusal;
 use crate::cache::Scope;
 use crate::controller::ApiError;
 use crate::model::scan::{self, Scanner};
@@ -13,8 +14,15 @@ const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;
 const PAGE: &str = "500";
 
 /// With no `resourceVersion`, so that a list is never older than what the cache has already shown.
-pub(super) fn page_request(resource: &Resource, scope: &Scope, fields: &Fields, next: &str) -> Request<'static> {
-    request(resource, scope, &[("limit", PAGE), ("continue", next)], fields.only_metadata().then_some(METADATA_LIST))
+/// `next` is empty for the first page, and `None` for the whole list in one reply.
+pub(super) fn page_request(
+    resource: &Resource,
+    scope: &Scope,
+    fields: &Fields,
+    next: Option<&str>,
+) -> Request<'static> {
+    let query = [("limit", next.map_or("", |_| PAGE)), ("continue", next.unwrap_or_default())];
+    request(resource, scope, &query, fields.only_metadata().then_some(METADATA_LIST))
 }
 
 pub(super) fn watch_request(

@@ -3,9 +3,12 @@
 mod api;
 mod discovery;
 mod events;
+mod identity;
 mod lease;
 mod list;
+mod pace;
 mod rate;
+mod reply;
 mod watch;
 mod write;
 

@@ -10,14 +10,14 @@ use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
 use super::list::{WatchEvent, page_request, read_event, read_page, watch_request};
+use super::pace::{End, HEALTHY, Pace};
 use super::{Api, Discovery, Finding, Resource, Task, jittered};
 use crate::cache::{Feed, Scope};
 use crate::controller::ApiError;
 use crate::model::Fields;
-use crate::queue::Backoff;
 
-/// A watch that lasted this long has worked, whatever ended it.
-const HEALTHY: Duration = Duration::from_secs(5);
+/// The server sends a bookmark each minute, so a longer silence calls for a new connection.
+const LONGEST_SILENCE: Duration = Duration::from_secs(90);
 /// Far above any object that etcd will store.
 const LONGEST_EVENT: usize = 64 << 20;
 
@@ -90,27 +90,21 @@ struct Watcher {
 impl Watcher {
     async fn run(mut self, mut wanted: watch::Receiver<Arc<Fields>>) {
         let mut finding = self.discovery.follow(&self.feed.scope.kind);
-        let mut failures = 0;
+        let mut pace = Pace::new(self.api.watch_timeout());
         loop {
             let fields = wanted.borrow_and_update().clone();
             let found = finding.borrow_and_update().clone();
             let work = async {
                 match found {
                     Finding::Found(resource) => {
-                        let (lasted, result) = self.follow(&resource, &fields).await;
+                        let (lasted, end) = self.follow(&resource, &fields).await;
                         // A changed CRD ends its watches.
                         self.discovery.doubt(&self.feed.scope.kind);
-                        if lasted >= HEALTHY.min(self.api.watch_timeout() / 2) {
-                            failures = 0;
-                            if result.is_ok() {
-                                return;
-                            }
+                        let (delay, problem) = pace.after(lasted, end);
+                        if problem.is_some() {
+                            self.report(None, problem);
                         }
-                        if let Err(problem) = result {
-                            self.report(None, Some(problem));
-                        }
-                        failures = u32::saturating_add(failures, 1);
-                        return tokio::time::sleep(jittered(Backoff::WATCH.after(failures - 1))).await;
+                        return tokio::time::sleep(delay).await;
                     }
                     Finding::Missing(_) if self.optional => {
                         let version = self.feed.store().version();
@@ -149,15 +143,15 @@ impl Watcher {
     }
 
     /// Returns how long the watch was open.
-    async fn follow(&mut self, resource: &Resource, fields: &Arc<Fields>) -> (Duration, Result<(), String>) {
-        let failed = |verb, error: ApiError| format!("cannot {verb} {}: {error}", resource.name);
-        if self.version.is_none() || self.listed.as_ref() != Some(fields) {
-            match self.list(resource, fields).await {
-                Ok(()) => {}
-                // The snapshot behind the pages has expired.
-                Err(error) if error.code == 410 => return (Duration::ZERO, Ok(())),
-                Err(error) => return (Duration::ZERO, Err(failed("list", error))),
-            }
+    async fn follow(&mut self, resource: &Resource, fields: &Arc<Fields>) -> (Duration, End) {
+        let failed = |verb, error: &ApiError| {
+            let advice = if error.code == 405 { "; put the kind under `reads` with `cache: false`" } else { "" };
+            format!("cannot {verb} {}: {error}{advice}", resource.name)
+        };
+        // A server that gives no versions cannot tell what happened between two watches.
+        let resumes = self.version.as_ref().is_some_and(|at| !at.is_empty()) && self.listed.as_ref() == Some(fields);
+        if !resumes && let Err(error) = self.list(resource, fields).await {
+            return (Duration::ZERO, End::Failed(failed("list", &error)));
         }
         let timeout = jittered(self.api.watch_timeout()).as_secs().max(1);
         let request =
@@ -169,26 +163,38 @@ impl Watcher {
                 self.health.lock().heard = opened;
                 self.report(Some(fields), None);
                 let deadline = Duration::from_secs(timeout + timeout.min(5));
-                let stalled = |_| Err(ApiError::no_reply("the connection went silent"));
-                let result = tokio::time::timeout(deadline, self.stream(response.into_body(), fields)).await;
-                (opened.elapsed(), result.unwrap_or_else(stalled))
+                let Ok(result) = tokio::time::timeout(deadline, self.stream(response.into_body(), fields)).await else {
+                    let silent = ApiError::no_reply("the connection went silent");
+                    return (opened.elapsed(), End::Failed(failed("watch", &silent)));
+                };
+                (opened.elapsed(), result)
             }
         };
-        match result {
-            // 504 is how the server says that it has not reached that version.
-            Err(error) if error.code == 410 || error.code == 504 && error.reason == "Timeout" => {
+        let end = match result {
+            Ok(()) => End::Closed,
+            Err(error) if is_expired(&error) => {
                 self.version = None;
-                (lasted, Ok(()))
+                // Straight after a list, listing again at once could go on for ever.
+                if resumes || lasted >= HEALTHY { End::Expired } else { End::Failed(failed("watch", &error)) }
             }
-            result => (lasted, result.map_err(|error| failed("watch", error))),
-        }
+            Err(error) if error.code == 0 && self.version.is_some() => End::Broken(failed("watch", &error)),
+            Err(error) => End::Failed(failed("watch", &error)),
+        };
+        (lasted, end)
     }
 
     async fn list(&mut self, resource: &Resource, fields: &Arc<Fields>) -> Result<(), ApiError> {
-        let (mut objects, mut next) = (Vec::new(), String::new());
+        let (mut objects, mut next) = (Vec::new(), Some(String::new()));
         let same_fields = self.listed.as_ref() == Some(fields);
         loop {
-            let text = self.api.text(page_request(resource, &self.feed.scope, fields, &next)).await?;
+            let text = match self.api.text(page_request(resource, &self.feed.scope, fields, next.as_deref())).await {
+                // The snapshot behind the pages has expired, and the next one might before its last page too.
+                Err(error) if error.code == 410 && next.is_some_and(|token| !token.is_empty()) => {
+                    (objects, next) = (Vec::new(), None);
+                    continue;
+                }
+                text => text?,
+            };
             let page = read_page(&self.feed.scope.kind, fields, &text, |object| {
                 // Sharing what has not changed keeps a second list from doubling the memory.
                 let store = self.feed.store();
@@ -201,13 +207,13 @@ impl Watcher {
                 (self.listed, self.version) = (Some(fields.clone()), Some(page.version));
                 return Ok(());
             }
-            next = page.next;
+            next = Some(page.next);
         }
     }
 
     async fn stream(&mut self, mut body: Body, fields: &Fields) -> Result<(), ApiError> {
         let (mut partial, mut scratch) = (Vec::new(), String::new());
-        while let Some(frame) = body.frame().await {
+        while let Ok(Some(frame)) = tokio::time::timeout(LONGEST_SILENCE, body.frame()).await {
             let Ok(data) = frame.map_err(|error| self.api.unreachable(&error))?.into_data() else { continue };
             self.health.lock().heard = Instant::now();
             let mut rest = &data[..];
@@ -262,4 +268,9 @@ impl Watcher {
         self.version = None;
         ApiError::no_reply("an event could not be read")
     }
+}
+
+/// Whether the server has forgotten the version, or has not reached it, as after a restore from a backup.
+fn is_expired(error: &ApiError) -> bool {
+    error.code == 410 || error.code == 504 && error.message.contains("Too large resource version")
 }

@@ -35,8 +35,8 @@ impl Api {
             Finding::Found(resource) => resource,
             Finding::Missing(why) | Finding::Unknown(why) => return Err(not_served(why)),
         };
-        let text =
-            self.text(request(&resource, write, term)).await.map_err(|error| doubting(discovery, target, error))?;
+        let reply = self.text(request(&resource, write, term)).await;
+        let text = reply.map_err(|error| advised(&resource, write, doubting(discovery, target, error)))?;
         Ok(match &write.operation {
             Operation::Evict { .. } => Written::Accepted { version: None },
             Operation::Delete { .. } if scan::string_at(&text, &["metadata", "uid"]).is_none() => Written::Gone,
@@ -56,6 +56,18 @@ fn not_served(why: String) -> ApiError {
 fn doubting(discovery: &Discovery, target: &Target, error: ApiError) -> ApiError {
     if error.code == 404 {
         discovery.doubt(&target.kind);
+    }
+    error
+}
+
+/// `trimtab rbac` sees no CRDs, so it takes every kind to have a status subresource.
+fn advised(resource: &Resource, write: &Write, mut error: ApiError) -> ApiError {
+    let sets_status = match &write.operation {
+        Operation::Apply { object: body, .. } | Operation::Patch { body, .. } => body.get("status").is_some(),
+        _ => false,
+    };
+    if error.code == 403 && sets_status && !resource.traits.status_subresource {
+        error.message += "; the kind has no status subresource, so writing its status takes `patch` on the object";
     }
     error
 }
@@ -104,7 +116,7 @@ fn request<'a>(resource: &Resource, write: &Write, term: &'a Term) -> Request<'a
                 "metadata": {"namespace": key.namespace(), "name": key.name()},
                 "deleteOptions": {"preconditions": {"uid": uid}},
             });
-            Request { retry_429: false, ..with(Method::POST, format!("{path}/eviction"), &eviction) }
+            with(Method::POST, format!("{path}/eviction"), &eviction)
         }
     }
 }

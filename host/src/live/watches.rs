@@ -20,6 +20,8 @@ pub(super) struct WatchId {
     account: Account,
     scope: Scope,
     optional: bool,
+    /// A CRD that gains or loses its status subresource gets a new watch, so that every key runs again.
+    status_subresource: bool,
 }
 
 /// What one program needs.
@@ -68,7 +70,8 @@ impl Watches {
                 }
             };
             for scope in Wiring::scopes(source, traits) {
-                let id = WatchId { account: manifest.service_account.clone(), scope, optional };
+                let (account, status_subresource) = (manifest.service_account.clone(), traits.status_subresource);
+                let id = WatchId { account, scope, optional, status_subresource };
                 needs.watches.insert(id, Wiring::cached_fields(program, &source.kind));
             }
         }

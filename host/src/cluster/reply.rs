@@ -1,0 +1,118 @@
+//! What the API server says besides objects: refusals, requests to wait, and warnings.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use http::{HeaderMap, StatusCode, header};
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use crate::controller::ApiError;
+use crate::model::{digest, truncated};
+
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60);
+/// Past this many different warnings, no more are logged.
+const MOST_WARNINGS: usize = 1000;
+
+/// Reads a `Status`, or whatever a filter or a proxy sent in its place.
+pub(super) fn refusal(code: u16, body: &[u8]) -> ApiError {
+    let status: Value = serde_json::from_slice(body).unwrap_or_default();
+    let text = String::from_utf8_lossy(body);
+    let message = status["message"].as_str().unwrap_or(truncated(text.trim(), 256));
+    let usual = || StatusCode::from_u16(code).ok()?.canonical_reason();
+    let reason = match status["reason"].as_str() {
+        // Only a 404 that names an object says that the object is absent. Another says that the path is not served.
+        _ if code == 404 && status["details"]["name"].as_str().is_none_or(str::is_empty) => "NotServed",
+        Some(reason) if !reason.is_empty() => reason,
+        _ => &usual().unwrap_or("Unknown").replace(' ', ""),
+    };
+    ApiError::new(code, reason, truncated(message, 8192))
+}
+
+/// How long an overloaded server wants to be left alone.
+pub(super) fn pause(code: u16, headers: &HeaderMap, body: &[u8]) -> Option<Duration> {
+    let asked = headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+    let seconds = match code {
+        429 if is_disruption_budget(body) => None,
+        429 => asked.or(Some(1)),
+        500.. => asked,
+        _ => None,
+    };
+    seconds.map(|seconds| Duration::from_secs(seconds).min(LONGEST_RETRY_AFTER))
+}
+
+/// Such a 429 is the answer to an eviction, and the policy's to hear.
+fn is_disruption_budget(body: &[u8]) -> bool {
+    let status: Value = serde_json::from_slice(body).unwrap_or_default();
+    let mut causes = status["details"]["causes"].as_array().into_iter().flatten();
+    causes.any(|cause| cause["reason"] == "DisruptionBudget")
+        || status["message"].as_str().is_some_and(|message| message.contains("disruption budget"))
+}
+
+/// A warning is the only sign that the server dropped an unknown field, or that an API is deprecated.
+#[derive(Default)]
+pub(super) struct Warnings(Mutex<HashSet<u64>>);
+
+impl Warnings {
+    /// Logs each once.
+    pub fn log(&self, path: &str, headers: &HeaderMap) {
+        let path = path.split('?').next().unwrap_or_default();
+        for cause in self.fresh(path, headers) {
+            tracing::warn!(path, cause, "the API server warns");
+        }
+    }
+
+    fn fresh(&self, path: &str, headers: &HeaderMap) -> Vec<String> {
+        let is_secret = path.starts_with("/api/v1/") && path.split('/').any(|segment| segment == "secrets");
+        let texts = headers.get_all(header::WARNING).iter().filter_map(|value| {
+            let quoted = std::str::from_utf8(value.as_bytes()).ok()?.strip_prefix("299 ")?.split_once(' ')?.1;
+            let text = serde_json::from_str(quoted).unwrap_or_else(|_| quoted.to_owned());
+            Some(if is_secret { "(withheld: it may quote the Secret)" } else { truncated(&text, 1024) }.to_owned())
+        });
+        let is_new = |text: &String| {
+            let mut logged = self.0.lock();
+            logged.len() < MOST_WARNINGS && logged.insert(digest(text))
+        };
+        texts.filter(is_new).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn headers(name: header::HeaderName, value: &str) -> HeaderMap {
+        HeaderMap::from_iter([(name, value.parse().unwrap())])
+    }
+
+    #[test]
+    fn only_a_404_that_names_the_object_means_absent() {
+        assert!(refusal(404, br#"{"kind":"Status","reason":"NotFound","details":{"name":"a"}}"#).is_absent());
+        assert!(!refusal(404, br#"{"kind":"Status","reason":"NotFound","details":{}}"#).is_absent());
+        assert!(!refusal(404, b"404 page not found\n").is_absent());
+    }
+
+    #[test]
+    fn a_refusal_in_plain_text_gets_the_reason_of_its_code() {
+        assert_eq!(refusal(429, b"Too many requests.\n").to_string(), "429 TooManyRequests: Too many requests.");
+    }
+
+    #[test]
+    fn only_overload_asks_for_a_pause() {
+        let seconds = |code, asked, body: &str| {
+            pause(code, &headers(header::RETRY_AFTER, asked), body.as_bytes()).map(|pause| pause.as_secs())
+        };
+        assert_eq!([429, 503, 409].map(|code| seconds(code, "7", "")), [Some(7), Some(7), None]);
+        assert_eq!([429, 503].map(|code| seconds(code, "soon", "")), [Some(1), None]);
+        assert_eq!(seconds(429, "86400", ""), Some(60));
+        assert_eq!(seconds(429, "10", r#"{"details":{"causes":[{"reason":"DisruptionBudget"}]}}"#), None);
+    }
+
+    #[test]
+    fn a_warning_is_told_once_and_never_for_a_secret() {
+        let (warnings, sent) = (Warnings::default(), headers(header::WARNING, r#"299 - "unknown field \"a\"""#));
+        assert_eq!(warnings.fresh("/api/v1/namespaces/a/secrets/b", &sent), ["(withheld: it may quote the Secret)"]);
+        assert_eq!(warnings.fresh("/api/v1/pods", &sent), [r#"unknown field "a""#]);
+        assert!(warnings.fresh("/api/v1/pods", &sent).is_empty());
+    }
+}
