@@ -1,1 +1,15 @@
-//! Faults that operators are known for.
+//! The faults that operators are known for, each replayed against the real API server.
+
+mod access;
+mod crds;
+mod events;
+mod finalizers;
+mod lists;
+mod loops;
+mod owners;
+mod queue;
+mod reads;
+mod support;
+mod values;
+mod watches;
+mod writes;
