@@ -129,7 +129,7 @@ impl Host for Loading<'_> {
         self.lines += 1;
         let (policy, text) = (self.name, clip(message));
         match level {
-            _ if self.lines > limits::LOG_LINES_PER_CALL => {}
+            _ if self.lines > limits::LOG_LINES_KEPT => {}
             Level::Debug => tracing::debug!(policy, text, "while starting"),
             Level::Info => tracing::info!(policy, text, "while starting"),
             Level::Warn | Level::Error => tracing::warn!(policy, text, "while starting"),
