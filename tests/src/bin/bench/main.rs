@@ -1,0 +1,115 @@
+//! Runs trimtab and its peers through the same jobs, checks their results and compares their costs.
+//! `scripts/bench` builds and runs it, and `docs/performance.md` gives the method.
+
+mod chart;
+mod contestant;
+mod live;
+mod objects;
+mod observer;
+mod replay;
+mod results;
+mod targets;
+mod usage;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, ValueEnum};
+
+use crate::contestant::{Contestant, Job};
+use crate::results::Results;
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Server {
+    /// A real kube-apiserver
+    Real,
+    /// A loopback server that replays what was captured from one
+    Replay,
+}
+
+/// Compares trimtab with kube-rs and Kopf. It fails if one of them does a job wrongly, not if a target is missed.
+#[derive(Parser)]
+#[command(name = "scripts/bench", args_override_self = true)]
+struct Arguments {
+    /// Small sizes and one repetition, to see that everything works
+    #[arg(long)]
+    quick: bool,
+    #[arg(long, value_delimiter = ',', default_value = "trimtab,typed,tuned,kopf")]
+    contestants: Vec<Contestant>,
+    #[arg(long, value_delimiter = ',', default_value = "pod-restart,whole-pods,health-check")]
+    jobs: Vec<Job>,
+    #[arg(long, value_delimiter = ',', default_value = "real,replay")]
+    servers: Vec<Server>,
+    #[arg(long, default_value = "3", default_value_if("quick", "true", "1"), value_parser = positive)]
+    repetitions: usize,
+    /// Pods on the real server, ten to an owner
+    #[arg(long, default_value = "5000", default_value_if("quick", "true", "200"), value_parser = size)]
+    pods: usize,
+    /// Providers on the real server
+    #[arg(long, default_value = "1000", default_value_if("quick", "true", "100"), value_parser = size)]
+    providers: usize,
+    /// Changes timed in each repetition, at most one for each owner
+    #[arg(long, default_value = "200", default_value_if("quick", "true", "10"), value_parser = positive)]
+    changes: usize,
+    /// How long a converged cluster is observed
+    #[arg(long, default_value = "6", default_value_if("quick", "true", "1"), value_parser = positive)]
+    idle_seconds: usize,
+    /// Numbers of replayed Pods [default: 5000,50000,100000]
+    #[arg(long, value_delimiter = ',', value_parser = size)]
+    replayed_pods: Vec<usize>,
+    /// Events in a replayed burst; a tenth of this for Kopf, and where every event is a restart
+    #[arg(long, default_value = "50000", default_value_if("quick", "true", "2000"), value_parser = size)]
+    events: usize,
+    /// The most Pods that Kopf is given
+    #[arg(long, default_value = "50000", value_name = "PODS")]
+    kopf_limit: usize,
+    /// Leave out trimtab's own runs: with nothing compiled, with tracked reads and with 50 controllers
+    #[arg(long)]
+    no_variants: bool,
+    /// Where results.json, results.md and chart.svg are written
+    #[arg(long, default_value = "target/bench", value_name = "DIR")]
+    out: PathBuf,
+    /// Print the JSON in place of the tables
+    #[arg(long)]
+    json: bool,
+    /// The directory with the `typed` and `tuned` programs
+    #[arg(long, env = "TRIMTAB_BENCH_PEERS", hide = true, default_value = "target/release")]
+    peers: PathBuf,
+    #[arg(long, env = "TRIMTAB_BENCH_KOPF", hide = true, default_value = "kopf")]
+    kopf: PathBuf,
+}
+
+fn positive(text: &str) -> Result<usize, &'static str> {
+    text.parse().ok().filter(|number| (1..=1_000_000).contains(number)).ok_or("expected a number from 1 to 1000000")
+}
+
+fn size(text: &str) -> Result<usize, &'static str> {
+    positive(text).ok().filter(|number| number % 100 == 0).ok_or("expected a multiple of 100, up to 1000000")
+}
+
+fn main() -> ExitCode {
+    let mut arguments = Arguments::parse();
+    if arguments.replayed_pods.is_empty() {
+        arguments.replayed_pods = if arguments.quick { vec![200, 2_000] } else { vec![5_000, 50_000, 100_000] };
+    }
+    arguments.replayed_pods.sort_unstable();
+    arguments.replayed_pods.dedup();
+    // The panic has already said what went wrong.
+    if std::panic::catch_unwind(|| run(&arguments)).is_err() {
+        eprintln!("The benchmark failed. What it had measured is in {}.", arguments.out.display());
+        return ExitCode::FAILURE;
+    }
+    ExitCode::SUCCESS
+}
+
+fn run(arguments: &Arguments) {
+    let mut results = Results::new(&arguments.out);
+    if arguments.servers.contains(&Server::Real) {
+        live::run(arguments, &mut results);
+    }
+    if arguments.servers.contains(&Server::Replay) {
+        replay::run(arguments, &mut results);
+    }
+    println!("{}", if arguments.json { results.json() } else { results.tables() });
+    results.progress(format_args!("done; the results are in {}", arguments.out.display()));
+}

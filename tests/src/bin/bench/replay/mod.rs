@@ -1,0 +1,102 @@
+//! The rounds on the replay server, which sends faster and holds more than an API server on the same cores could.
+
+mod capture;
+mod server;
+mod world;
+
+use std::sync::Arc;
+
+use trimtab_testbed::wait::eventually;
+
+use self::capture::{Capture, Resource};
+use self::server::Server;
+use self::world::World;
+use crate::contestant::{Contestant, Job, Running, Variant};
+use crate::results::{Measure, Results, Scenario};
+use crate::{Arguments, usage};
+
+pub fn run(arguments: &Arguments, results: &mut Results) {
+    let jobs: Vec<_> = arguments.jobs.iter().copied().filter(|job| *job != Job::HealthCheck).collect();
+    if jobs.is_empty() {
+        return;
+    }
+    let capture = Arc::new(Capture::take());
+    results.progress(format_args!("captured a Pod's watch stream; an event has {} bytes", capture.event_bytes));
+    let smallest = arguments.replayed_pods[0];
+    for (job, objects) in jobs.iter().flat_map(|job| arguments.replayed_pods.iter().map(|pods| (*job, *pods))) {
+        let mut entries: Vec<_> =
+            arguments.contestants.iter().map(|contestant| (*contestant, Variant::Usual)).collect();
+        entries.retain(|(contestant, _)| {
+            *contestant != Contestant::Kopf || job == Job::PodRestart && objects <= arguments.kopf_limit
+        });
+        if job == Job::PodRestart && arguments.contestants.contains(&Contestant::Trimtab) && !arguments.no_variants {
+            entries.extend((objects <= 10 * smallest).then_some((Contestant::Trimtab, Variant::Tracked)));
+            if objects == smallest {
+                entries.extend([Variant::Uncompiled, Variant::ManyControllers].map(|one| (Contestant::Trimtab, one)));
+            }
+        }
+        for repetition in 0..arguments.repetitions {
+            for (contestant, variant) in entries.iter().copied() {
+                let scenario = Scenario { replayed: true, job, variant, objects };
+                // These take most of the time, and their memory hardly varies.
+                let is_slow = objects > smallest && matches!(contestant, Contestant::Typed | Contestant::Kopf);
+                let peak =
+                    results.median(Scenario { objects: smallest, ..scenario }, Measure::PeakInRelist, contestant);
+                if is_slow && peak.unwrap_or(0.0) * objects as f64 / smallest as f64 > usage::available_memory() {
+                    results.progress(format_args!("{scenario}: too little memory for {contestant}"));
+                } else if !is_slow || repetition == 0 {
+                    results.add(scenario, contestant, &round(scenario, contestant, &capture, arguments));
+                }
+            }
+        }
+    }
+}
+
+fn round(
+    scenario: Scenario,
+    contestant: Contestant,
+    capture: &Arc<Capture>,
+    arguments: &Arguments,
+) -> Vec<(Measure, f64)> {
+    let Scenario { job, variant, objects, .. } = scenario;
+    let world = Arc::new(World::new(capture.clone(), job, objects));
+    let server = Server::start(world.clone());
+    let running = contestant.start(job, variant, &server.kubeconfig, arguments);
+    running.finish(|| world.mistake());
+    let mut figures = vec![
+        (Measure::StartUp, running.start_up.as_secs_f64() * 1e3),
+        (Measure::CpuAtStart, running.cpu().as_secs_f64() * 1e3),
+        (Measure::Resident, running.resident_at_rest()),
+        (Measure::PeakAtStart, running.peak()),
+    ];
+    if variant == Variant::ManyControllers {
+        figures.push((
+            Measure::WatchesPerKind,
+            Resource::ALL.map(|kind| world.watches(kind)).iter().fold(0.0, |most, count| f64::max(most, *count as f64)),
+        ));
+    }
+    if matches!(variant, Variant::Uncompiled | Variant::ManyControllers) {
+        return figures;
+    }
+
+    let events = if contestant == Contestant::Kopf { arguments.events / 10 } else { arguments.events };
+    figures.push((Measure::CpuPerEvent, burst(&running, &world, events, 100)));
+    if variant == Variant::Usual && objects == arguments.replayed_pods[0] && job == Job::PodRestart {
+        figures.push((Measure::CpuPerRestart, burst(&running, &world, arguments.events / 10, 1)));
+    }
+    if variant == Variant::Usual && (contestant != Contestant::Kopf || objects == arguments.replayed_pods[0]) {
+        world.expire_pod_watches();
+        eventually("it has listed the Pods again", || world.watches(Resource::Pods) > 0);
+        running.finish(|| world.mistake());
+        figures.push((Measure::PeakInRelist, running.peak()));
+    }
+    figures
+}
+
+/// Microseconds of CPU for each event, the writes that follow included.
+fn burst(running: &Running, world: &World, events: usize, events_per_restart: usize) -> f64 {
+    let before = running.cpu();
+    world.burst(events, events_per_restart);
+    running.finish(|| world.mistake());
+    (running.cpu() - before).as_secs_f64() * 1e6 / events as f64
+}
