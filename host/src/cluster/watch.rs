@@ -18,6 +18,8 @@ use crate::model::Fields;
 
 /// The server sends a bookmark each minute, so a longer silence calls for a new connection.
 const LONGEST_SILENCE: Duration = Duration::from_secs(90);
+/// A watch opens first, and only then brings what was missed or says that it cannot.
+const PROBATION: Duration = Duration::from_secs(1);
 /// Far above any object that etcd will store.
 const LONGEST_EVENT: usize = 64 << 20;
 
@@ -161,7 +163,6 @@ impl Watcher {
             Ok(response) => {
                 let opened = Instant::now();
                 self.health.lock().heard = opened;
-                self.report(Some(fields), None);
                 let deadline = Duration::from_secs(timeout + timeout.min(5));
                 let Ok(result) = tokio::time::timeout(deadline, self.stream(response.into_body(), fields)).await else {
                     let silent = ApiError::no_reply("the connection went silent");
@@ -211,9 +212,23 @@ impl Watcher {
         }
     }
 
-    async fn stream(&mut self, mut body: Body, fields: &Fields) -> Result<(), ApiError> {
+    async fn stream(&mut self, mut body: Body, fields: &Arc<Fields>) -> Result<(), ApiError> {
         let (mut partial, mut scratch) = (Vec::new(), String::new());
-        while let Ok(Some(frame)) = tokio::time::timeout(LONGEST_SILENCE, body.frame()).await {
+        let Health { synced, problem, heard: opened } = self.health.lock().clone();
+        // A new leader starts as soon as the problem is gone, and must not do so on what an outage left.
+        let recovers = synced.is_some() && problem.is_some();
+        let probation = if recovers { PROBATION.min(self.api.watch_timeout() / 4) } else { Duration::ZERO };
+        let mut trusted_at = Some(opened + probation);
+        loop {
+            if trusted_at.take_if(|at| *at <= Instant::now()).is_some() {
+                self.report(Some(fields), None);
+            }
+            let until = trusted_at.unwrap_or_else(|| Instant::now() + LONGEST_SILENCE);
+            let frame = match tokio::time::timeout_at(until, body.frame()).await {
+                Ok(Some(frame)) => frame,
+                Err(_) if trusted_at.is_some() => continue,
+                Ok(None) | Err(_) => return Ok(()),
+            };
             let Ok(data) = frame.map_err(|error| self.api.unreachable(&error))?.into_data() else { continue };
             self.health.lock().heard = Instant::now();
             let mut rest = &data[..];
@@ -232,7 +247,6 @@ impl Watcher {
                 return Err(self.garbled());
             }
         }
-        Ok(())
     }
 
     fn take(&mut self, line: &[u8], fields: &Fields, scratch: &mut String) -> Result<(), ApiError> {

@@ -104,6 +104,24 @@ fn a_watch_that_expires_after_every_list_backs_off_and_says_so() {
 }
 
 #[test]
+fn a_host_is_not_ready_after_an_outage_until_it_has_caught_up() {
+    let ns = Namespace::shared("catching-up");
+    let proxy = ns.proxy();
+    let host = ns.host(copier()).via(&proxy).start();
+    let outage = proxy.on(Match::watches(), Fault::Cut);
+    host.wait_until_unready(&["cannot watch widgets"]);
+
+    let (list, gone) = (proxy.on(Match::lists(), Fault::Hold), proxy.on(Match::watches(), Fault::Gone));
+    outage.lift();
+    list.wait_for_hits(1);
+
+    assert_eq!(host.get("/readyz").status, 503);
+    gone.lift();
+    list.lift();
+    host.wait_until_ready();
+}
+
+#[test]
 fn retry_after_is_honoured_for_discovery_lists_watches_and_writes() {
     let ns = Namespace::shared("throttled");
     let proxy = ns.proxy();
