@@ -140,3 +140,73 @@ impl Drop for Subscription {
         self.feed.listeners.lock().retain(|listener| !Arc::ptr_eq(listener, &self.listener));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use rand::rngs::StdRng;
+    use rand::{Rng, SeedableRng};
+    use serde_json::json;
+
+    use super::*;
+    use crate::model::QueryText;
+
+    /// Rebuilds the store from nothing but what it hears.
+    #[derive(Default)]
+    struct Mirror(Mutex<BTreeMap<Key, Object>>);
+
+    impl Listener for Mirror {
+        fn changed(&self, change: &Change) {
+            let (mut objects, key) = (self.0.lock(), change.object().key().clone());
+            assert_eq!(objects.remove(&key).as_ref().map(Object::content), change.before().map(Object::content));
+            objects.extend(change.after().map(|after| (key, after.clone())));
+        }
+    }
+
+    fn feed() -> Arc<Feed> {
+        let (labels, field_selector) = Default::default();
+        Feed::new(Scope { kind: Kind::pod(), namespace: None, labels, field_selector })
+    }
+
+    fn pod(name: usize, version: u64, random: &mut StdRng) -> Object {
+        let mut pick = || ["a", "b"][random.random_range(0..2)];
+        let metadata = json!({
+            "namespace": (["a", "b"][name % 2]), "name": name.to_string(), "uid": format!("{name}{}", pick()),
+            "resourceVersion": version.to_string(), "labels": {pick(): pick()},
+            "ownerReferences": [{"uid": pick()}, {"uid": pick()}],
+        });
+        Object::from_value(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata})).unwrap()
+    }
+
+    #[test]
+    fn indexes_and_listeners_agree_with_the_store_after_any_history() {
+        let (feed, mirror, mut random) = (feed(), Arc::new(Mirror::default()), StdRng::seed_from_u64(1));
+        let _subscription = feed.subscribe(mirror.clone());
+        for version in 1..2000 {
+            let object = pod(random.random_range(0..12), version, &mut random);
+            match random.random_range(0..10) {
+                0 => feed
+                    .replace((version as usize % 8..10).map(|name| pod(name, version, &mut random)).collect(), version),
+                1..4 => feed.remove(&object),
+                _ => feed.put(object),
+            }
+            let mut maybe = |text: &str| random.random_bool(0.5).then(|| text.to_owned());
+            let text =
+                QueryText { namespace: maybe("a"), labels: maybe("a=b"), owner_uid: maybe("b"), fields: Vec::new() };
+            let (query, heard) = (Query::parse(&text).unwrap(), mirror.0.lock());
+            let wanted: Vec<_> = heard.values().filter(|object| query.matches(object)).map(Object::content).collect();
+            assert_eq!(feed.find(&query, |_, found| found).iter().map(Object::content).collect::<Vec<_>>(), wanted);
+            assert_eq!(feed.store().bytes(), heard.values().map(|object| object.content().len()).sum::<usize>());
+        }
+    }
+
+    #[test]
+    fn an_older_state_neither_replaces_nor_removes_a_newer() {
+        let (feed, mut random) = (feed(), StdRng::seed_from_u64(1));
+        feed.put(pod(0, 7, &mut random));
+        feed.put(pod(0, 6, &mut random));
+        feed.remove(&pod(0, 5, &mut random));
+        assert_eq!(feed.store().objects().map(Object::version).collect::<Vec<_>>(), [7]);
+    }
+}

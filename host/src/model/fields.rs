@@ -147,3 +147,43 @@ impl Fields {
         Some(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::model::scan::tests::{any_json, seeded};
+
+    fn any_fields() -> impl Strategy<Value = Fields> {
+        let path = prop::collection::vec(prop::sample::select(&["a", "b", "q\"q"][..]), 1..4);
+        prop::collection::vec(path, 0..4).prop_map(|paths| {
+            let mut fields = Fields::Only(Vec::new());
+            paths.iter().for_each(|path| fields.add(&Fields::at(path)));
+            fields
+        })
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        /// The cache keeps the union of all needs, and a policy must not be able to tell.
+        #[test]
+        fn cutting_from_a_wider_cut_gives_the_same(value in any_json(), ours in any_fields(), mut union in any_fields()) {
+            union.add(&ours);
+            let (whole, cached) = (value.to_string(), union.project(&value.to_string()).unwrap());
+            prop_assert!(union.covers(&ours));
+            prop_assert!(serde_json::from_str::<Value>(&cached).is_ok());
+            prop_assert_eq!(ours.project(&cached), ours.project(&whole));
+        }
+    }
+
+    #[test]
+    fn a_path_enters_each_item_and_leaves_no_empty_parent() {
+        let fields = Fields::parse(["spec.containers[].image", "status.phase"]).unwrap();
+        let pod =
+            json!({"spec": {"containers": [{"image": "a", "name": "b"}, {"name": "c"}]}, "status": {"podIP": "d"}});
+        assert_eq!(fields.project(&pod.to_string()).unwrap(), r#"{"spec":{"containers":[{"image":"a"},{}]}}"#);
+    }
+}

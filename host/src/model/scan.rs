@@ -95,19 +95,53 @@ fn string_end(bytes: &[u8], mut at: usize) -> Option<usize> {
     }
 }
 
+const BLOCK: usize = 64;
+
+/// One bit for each byte that is wanted. Written so that the compiler uses vector instructions.
+#[inline]
+fn bits(block: &[u8; BLOCK], wanted: impl Fn(u8) -> bool) -> u64 {
+    let flags = block.map(|byte| u8::from(wanted(byte)));
+    // The product gathers the lowest bit of eight bytes in its top byte.
+    let gather = |eight: &[u8; 8]| u64::from_le_bytes(*eight).wrapping_mul(0x0102_0408_1020_4080) >> 56;
+    flags.as_chunks().0.iter().rev().fold(0, |bits, eight| bits << 8 | gather(eight))
+}
+
+/// Most of an event's bytes are skipped here, so it takes a block at a time and has no branch for each byte.
 fn container_end(bytes: &[u8], mut at: usize) -> Option<usize> {
-    let mut depth = 1_usize;
-    while depth > 0 {
-        let byte = *bytes.get(at)?;
-        at += 1;
-        match byte {
-            b'"' => at = string_end(bytes, at)?,
-            b'{' | b'[' => depth += 1,
-            b'}' | b']' => depth -= 1,
-            _ => {}
+    let (mut depth, mut starts_in_string, mut starts_escaped) = (1_usize, false, false);
+    let mut last = [b' '; BLOCK];
+    loop {
+        let rest = bytes.get(at..).filter(|rest| !rest.is_empty())?;
+        let block = rest.first_chunk().unwrap_or_else(|| {
+            last[..rest.len()].copy_from_slice(rest);
+            &last
+        });
+        let mut escaped = u64::from(std::mem::take(&mut starts_escaped));
+        if block.iter().fold(false, |found, byte| found | (*byte == b'\\')) {
+            let mut backslashes = bits(block, |byte| byte == b'\\') & !escaped;
+            while backslashes != 0 {
+                let first = backslashes & backslashes.wrapping_neg();
+                escaped |= first << 1;
+                starts_escaped = first << 1 == 0;
+                backslashes &= !(first | first << 1);
+            }
         }
+        // A byte is in a string after an odd number of quotes.
+        let quotes = bits(block, |byte| byte == b'"') & !escaped ^ u64::from(starts_in_string);
+        let in_string = [1, 2, 4, 8, 16, 32].iter().fold(quotes, |odd, shift| odd ^ odd << shift);
+        starts_in_string = in_string >> 63 == 1;
+        // Square and curly brackets differ in one bit.
+        let mut brackets = bits(block, |byte| (byte | 0x20 == b'{') | (byte | 0x20 == b'}')) & !in_string;
+        while brackets != 0 {
+            let index = brackets.trailing_zeros() as usize;
+            depth = if block[index] | 0x20 == b'{' { depth + 1 } else { depth - 1 };
+            if depth == 0 {
+                return Some(at + index + 1);
+            }
+            brackets &= brackets - 1;
+        }
+        at += BLOCK;
     }
-    Some(at)
 }
 
 /// The content of a JSON string.
@@ -150,4 +184,62 @@ pub fn at<'a>(raw: &'a str, names: &[impl AsRef<str>]) -> Option<&'a str> {
 /// The string under a chain of member names.
 pub fn string_at<'a>(raw: &'a str, names: &[&str]) -> Option<Cow<'a, str>> {
     string(at(raw, names)?)
+}
+
+#[cfg(test)]
+pub(super) mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+    use serde_json::Value;
+
+    use super::*;
+
+    pub fn seeded() -> ProptestConfig {
+        ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() }
+    }
+
+    /// Few names, so that fields match, and strings full of what could pass for structure.
+    pub fn any_json() -> impl Strategy<Value = Value> {
+        let text =
+            prop::collection::vec(prop::sample::select(&['"', '\\', '{', '}', '[', ']', ',', 'é', 'x'][..]), 0..40);
+        let leaf = prop_oneof![
+            Just(Value::Null),
+            any::<i32>().prop_map(Value::from),
+            text.prop_map(|text| Value::String(text.into_iter().collect())),
+        ];
+        leaf.prop_recursive(4, 64, 5, |inner| {
+            let name = prop::sample::select(&["a", "b", "c", "q\"q"][..]);
+            prop_oneof![
+                prop::collection::vec(inner.clone(), 0..4).prop_map(Value::from),
+                prop::collection::vec((name, inner), 0..5).prop_map(Value::from_iter),
+            ]
+        })
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn a_value_ends_where_a_parser_ends_it(value in any_json()) {
+            for text in [value.to_string(), format!("{value:#}")] {
+                let followed = format!("{text}]}}\"");
+                prop_assert_eq!(Scanner::new(&followed).value(), Some(text.as_str()));
+            }
+        }
+
+        #[test]
+        fn a_list_that_is_cut_short_is_no_value(value in any_json()) {
+            let text = format!("[{value}]");
+            prop_assert!(text.char_indices().all(|(end, _)| Scanner::new(&text[..end]).value().is_none()));
+        }
+    }
+
+    #[test]
+    fn escapes_count_across_the_end_of_a_block() {
+        for (padding, backslashes) in (0..2 * BLOCK).flat_map(|padding| (0..5).map(move |count| (padding, count))) {
+            let text = "x".repeat(padding) + &"\\".repeat(backslashes);
+            let list = Value::from([format!("{text}\"]"), text]).to_string();
+            assert_eq!(Scanner::new(&format!("{list}]")).value(), Some(list.as_str()));
+        }
+    }
 }

@@ -33,13 +33,14 @@ struct Sandbox {
 impl Configured {
     /// Runs `configure` once, and returns its answer too.
     pub fn new(code: Arc<Code>, name: &str, context: &str, limits: Limits) -> Result<(Self, String), String> {
-        let policy = Self { code, context: context.to_owned(), limits, idle: Mutex::default() };
+        let mut policy = Self { code, context: context.to_owned(), limits, idle: Mutex::default() };
         let mut sandbox = policy.sandbox();
         sandbox.store.data_mut().logs_start_up = true;
         let started = {
             let _running = policy.code.machine.ticker.run();
             State::call(&mut sandbox.store, &mut Loading { name, lines: 0 }, |store| policy.start(store))
         };
+        policy.context = as_loaded(context);
         match started {
             Ok((_, answer)) => Ok((policy, answer)),
             Err(failure) if failure.kind == FailureKind::Error => Err(failure.message),
@@ -93,6 +94,14 @@ impl Configured {
             self.idle.lock().push(sandbox);
         }
         result
+    }
+}
+
+/// Tells `configure` that its settings are checked and its needs known, which spares each call that work.
+fn as_loaded(context: &str) -> String {
+    match context.strip_prefix("{\"") {
+        Some(members) => format!(r#"{{"loaded":true,"{members}"#),
+        None => context.to_owned(),
     }
 }
 
