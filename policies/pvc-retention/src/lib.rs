@@ -70,6 +70,11 @@ impl Reconciler for PvcRetention {
                 Some(change) => additions = additions.then(write(&claim, change)),
             }
         }
+        if !first.is_empty() {
+            // The set's watch may lag behind the claims'. Then a reference that the set's own controller has just
+            // written looks wrong, and a claim that it has just made looks left over.
+            first = Plan::new().require_unchanged(object).then(first);
+        }
         if !additions.is_empty() {
             // The set may have changed between a check and its write. This takes the owner back at once, even if
             // the set's watch has stalled.
@@ -92,7 +97,8 @@ fn report(claim: &Claim<'_>, decision: &Decision<'_>) -> Plan {
         let message =
             format!("Claim {name} is left over: its ordinal is out of range and Pod {} is gone", claim.pod_name);
         plan = match claim.set.retention.when_scaled {
-            Fate::Delete => plan.warn(set, "LeftoverClaim", message),
+            // The Pod's deletion may have been seen ahead of the write that handed it the claim.
+            Fate::Delete => plan.require_unchanged(claim.object).warn(set, "LeftoverClaim", message),
             Fate::Retain => plan.notify(set, "LeftoverClaim", message),
         };
     }

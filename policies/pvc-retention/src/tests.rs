@@ -78,7 +78,7 @@ fn every_case_of_the_table_holds() {
         assert_eq!(conflict.is_some(), case["expectConflictEvent"], "{name}");
         assert!(conflict.is_none_or(|notice| notice.warning && notice.message.contains(claim.name())), "{name}");
         let again = self::plan(&set, &[pod(ordinal), after]);
-        assert_eq!(again.actions().len(), again.notices().len(), "{name} does not settle");
+        assert!(!steps(&again).iter().any(|step| step.starts_with("patch")), "{name} does not settle");
     }
 }
 
@@ -89,6 +89,12 @@ fn an_owner_is_added_only_between_live_checks() {
     assert_eq!(steps(&plan), ["check db", "patch data-db-0", "check db-2", "check db", "patch data-db-2", "check db"]);
     assert_eq!(plan.patched(&condemned).owners(), [OwnerReference::controlling(&pod(2))]);
     assert!(!plan.keeps_going());
+}
+
+#[test]
+fn an_owner_is_removed_only_after_a_live_check_of_the_set() {
+    let plan = plan(&set(STATEFUL_SET, "Retain", "Delete"), &[pod(1), claim(1).owned_by(&pod(1))]);
+    assert_eq!(steps(&plan), ["check db", "patch data-db-1"]);
 }
 
 #[test]
@@ -109,11 +115,13 @@ fn the_built_in_controller_alone_hands_a_claim_to_its_pod() {
 
 #[test]
 fn a_leftover_claim_is_reported_and_never_gains_an_owner() {
-    for when_scaled in ["Retain", "Delete"] {
+    for (when_scaled, report) in
+        [("Retain", &["check db", "LeftoverClaim"][..]), ("Delete", &["check db", "check data-db-2", "LeftoverClaim"])]
+    {
         let (deleting, retaining) = (set(CLUSTER, "Delete", when_scaled), set(CLUSTER, "Retain", when_scaled));
         let owned = [claim(2).owned_by(&deleting)];
-        assert_eq!(steps(&plan(&deleting, &[claim(2)])), ["LeftoverClaim"]);
-        assert_eq!(steps(&plan(&deleting, &owned)), ["LeftoverClaim"]);
+        assert_eq!(steps(&plan(&deleting, &[claim(2)])), report);
+        assert_eq!(steps(&plan(&deleting, &owned)), report);
         assert!(plan(&retaining, &owned).patched(&owned[0]).owners().is_empty());
     }
 }
@@ -126,7 +134,10 @@ fn a_claim_whose_pod_has_just_gone_is_left_to_the_garbage_collector() {
 #[test]
 fn a_pod_that_something_else_controls_never_becomes_an_owner() {
     let foreign = pod(2).owned_by(&Object::new(JOB, "shop/db"));
-    assert_eq!(steps(&plan(&set(CLUSTER, "Retain", "Delete"), &[foreign, claim(2)])), ["LeftoverClaim"]);
+    assert_eq!(
+        steps(&plan(&set(CLUSTER, "Retain", "Delete"), &[foreign, claim(2)])),
+        ["check db", "check data-db-2", "LeftoverClaim"]
+    );
 }
 
 #[test]
@@ -155,7 +166,7 @@ fn settings_serve_only_a_set_that_states_no_policy() {
 fn open_kruise_sets_are_only_audited_unless_told_otherwise() {
     let set = set(Kind::new("apps.kruise.io/v1beta1", "StatefulSet"), "Delete", "Retain");
     let claims = [claim(0), claim(1).with_owner(OwnerReference::to(&set))];
-    assert_eq!(steps(&plan(&set, &claims)), ["RetentionMismatch"]);
+    assert_eq!(steps(&plan(&set, &claims)), ["check db", "RetentionMismatch"]);
     assert_eq!(
         steps(&plan_with(json!({"audit": false}), &set, &claims[..1])),
         ["check db", "patch data-db-0", "check db"]

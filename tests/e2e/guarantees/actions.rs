@@ -134,8 +134,8 @@ fn a_guarded_action_gives_way_to_a_change_that_the_policy_did_not_see() {
     let ns = &stage.ns;
     let guarded = [
         ("patch", json!([{"patch": {"target": "$found", "ifUnchanged": true, "body": {"data": {"hit": "yes"}}}}])),
-        ("delete", json!([{"deleteWith": {"target": "$found", "ifUnchanged": true}}])),
         ("require", json!([{"requireUnchanged": "$found"}, {"status": {"hit": true}}])),
+        ("delete", json!([{"deleteWith": {"target": "$found", "ifUnchanged": true}}])),
     ];
 
     for (name, steps) in guarded {

@@ -124,6 +124,35 @@ fn beside_the_built_in_controller_it_makes_no_writes_once_converged() {
 }
 
 #[test]
+fn a_lagging_view_of_a_set_neither_undoes_the_built_in_controllers_work_nor_reports_it() {
+    let ns = Namespace::shared("claims-lag");
+    let proxy = ns.proxy();
+    let scaled_only = Retention { delete_with_set: false, delete_when_scaled: true };
+    let set = Set::create(&ns, STATEFUL_SET, "db", scaled_only);
+    set.scale(1);
+    let host = ns.host(shipped_manifest("pvc-retention")).via(&proxy).start();
+    host.wait_for_count("controller_runtime_reconcile_total", &[], 1);
+    let _stalled = proxy.on(Match::watches().of("statefulsets"), Fault::Stall);
+    let wait_for_dropped_plans = |count| host.wait_for_count("trimtab_writes_total", &[("result", "stale")], count);
+
+    // The host sees a claim out of range with no Pod.
+    let late_pods = proxy.on(Match::watches().of("pods"), Fault::Hold);
+    set.scale(2);
+    wait_for_dropped_plans(1);
+    late_pods.lift();
+    host.wait_for_count("trimtab_cache_objects", &[("kind", "Pod")], 2);
+
+    // Now it sees a claim in range that its Pod owns. The finalizer stands in for a slow shutdown.
+    ns.merge(POD, "db-1", json!({"metadata": {"finalizers": ["example.com/hold"]}}));
+    set.scale(1);
+    wait_for_dropped_plans(2);
+    ns.merge(POD, "db-1", json!({"metadata": {"finalizers": null}}));
+
+    set.wait_for_claims(1..2, None);
+    assert_eq!(host.settles().writes, 0);
+}
+
+#[test]
 fn an_orphaning_delete_loses_no_claim_even_while_the_sets_watch_lags() {
     let ns = Namespace::shared("claims-orphan");
     let proxy = ns.proxy();
