@@ -4,6 +4,7 @@
 mod tests;
 
 use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -79,7 +80,11 @@ impl Reloader {
         if !self.seen.iter().any(is_news) {
             return None;
         }
-        let mut found = self.loader.load_dirs(&self.dirs);
+        let Ok(mut found) = catch_unwind(AssertUnwindSafe(|| self.loader.load_dirs(&self.dirs))) else {
+            // The next change must still be looked at.
+            self.loaded = self.seen.iter().map(|(path, mark)| (path.clone(), Some(*mark))).collect();
+            return Some(vec![Problem::of_path(&self.dirs[0], "the host panicked while loading")]);
+        };
         let paths = found.inputs.keys().chain(self.files.values());
         let steady = |path: &PathBuf| {
             let now = Mark::of(path);

@@ -103,3 +103,37 @@ fn a_wrong_manifest_prints_no_rbac() {
     ran.fails_with(&["a.yaml:5:3", "did you mean `for`?"]);
     assert_eq!(ran.stdout, "");
 }
+
+#[test]
+fn check_warns_of_each_grant_that_amounts_to_more_than_it_seems() {
+    let warnings = |kind: &str, verbs: &str| {
+        let spec = format!(
+            "for: {{apiVersion: example.com/v1, kind: Provider}}
+watches: [{{apiVersion: apps/v1, kind: Deployment, mapper: health-check}}]
+reads: [{{{kind}}}]
+reconciler: health-check
+writes: [{{apiVersion: example.com/v1, kind: Provider, verbs: [status]}}, {{{kind}, verbs: [{verbs}]}}]"
+        );
+        let ran = Scratch::new().write("a.yaml", controller("a", &spec)).run("check .");
+        assert_eq!(ran.code, Some(0), "{ran:?}");
+        ran.stderr
+    };
+    let (job, config_map) = ("apiVersion: batch/v1, kind: Job", "apiVersion: v1, kind: ConfigMap");
+    for (kind, verbs, power) in [
+        (job, "create", "run a workload as any service account"),
+        ("apiVersion: v1, kind: Secret", "apply", "obtain a token"),
+        ("apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding", "patch", "RBAC permissions to anyone"),
+        (config_map, "patch, own", "`own` amounts to `delete`"),
+    ] {
+        assert!(warnings(kind, verbs).contains(power), "{kind}");
+    }
+    assert_eq!([warnings(job, "status"), warnings(config_map, "apply, delete, own")], ["", ""]);
+}
+
+#[test]
+fn an_empty_directory_can_be_allowed_and_a_missing_one_cannot() {
+    let scratch = Scratch::new();
+    scratch.run("check .").fails_with(&["no controller here"]);
+    scratch.run("check . --allow-empty").succeeds();
+    scratch.run("check absent --allow-empty").fails_with(&["absent: cannot be read"]);
+}

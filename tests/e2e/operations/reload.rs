@@ -105,7 +105,7 @@ fn controllers_come_and_go_in_any_of_the_directories() {
     let ns = Namespace::shared("come-and-go");
     let (proxy, second) = (ns.proxy(), scratch_dir("second"));
     let launch = Launch::new(&ns).flags([second.path().display()]).flags(QUICK_RELOAD).flags(["--allow-empty"]);
-    let host = launch.via(&proxy).as_admin().start();
+    let host = launch.flags(["--log-format", "json"]).via(&proxy).as_admin().start();
     let manifest = second.path().join("sizer.json");
 
     fs::write(second.path().join("puppet.wasm"), puppet_module()).unwrap();
@@ -121,6 +121,10 @@ fn controllers_come_and_go_in_any_of_the_directories() {
 
     host.launch.write_manifest("sizer.yaml", versioned("sizer", 2, json!({})));
     ns.wait_for_field(WIDGET, "a", "/status", json!({"size": 2, "version": 2}));
+
+    assert_eq!(host.stop().code(), Some(0));
+    let lines = Vec::from_iter(host.log().lines().map(|line| serde_json::from_str::<Value>(line).expect(line)));
+    assert!(lines.iter().any(|line| line["message"] == "removed" && line["controller"] == "sizer"));
 }
 
 #[test]
