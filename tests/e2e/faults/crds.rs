@@ -1,5 +1,6 @@
 //! CRDs that come, go and change while the host runs.
 
+use trimtab_testbed::api::JSON;
 use trimtab_testbed::prelude::*;
 use trimtab_testbed::puppet::{controller, copy_size, widget};
 
@@ -32,9 +33,7 @@ fn a_crd_may_come_late_go_and_come_back() {
 
         ns.install([kind.definition()]);
         let gadget = kind.object("a", json!({"spec": {"size": size}}));
-        eventually("the kind is served", || {
-            ns.try_send("POST", &ns.collection(kind), "application/json", &gadget).is_ok()
-        });
+        eventually("the kind is served", || ns.try_send("POST", &ns.collection(kind), JSON, &gadget).is_ok());
         ns.wait_for_field(kind, "a", "/status/size", size);
         ns.wait_for_field(WIDGET, "a", "/status/count", 1);
         host.wait_until_ready();
@@ -57,7 +56,10 @@ fn status_is_written_whether_a_crd_gains_or_loses_its_subresource() {
 
     for (size, definition, has_subresource) in [(2, kind.definition(), true), (3, plain, false)] {
         ns.install([definition]);
-        eventually_eq("the subresource is served", has_subresource, || ns.exists(kind, "a/status"));
+        // While it changes over, the server may drop the connection.
+        eventually_eq("the change has reached the server", if has_subresource { 200 } else { 404 }, || {
+            ns.try_send("GET", &ns.path(kind, "a/status"), JSON, &Value::Null).map_or_else(|no| no.code, |_| 200)
+        });
         ns.merge(kind, "a", json!({"spec": {"size": size}}));
         ns.wait_for_field(kind, "a", "/status/size", size);
     }

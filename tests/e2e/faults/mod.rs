@@ -6,6 +6,7 @@ mod events;
 mod finalizers;
 mod lists;
 mod loops;
+mod manual;
 mod owners;
 mod queue;
 mod reads;
