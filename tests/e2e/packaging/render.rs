@@ -1,0 +1,102 @@
+//! What the chart renders, with no cluster.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::Path;
+
+use trimtab_testbed::api::documents;
+use trimtab_testbed::host::Output;
+use trimtab_testbed::prelude::*;
+use trimtab_testbed::process::scratch_dir;
+
+use super::{all_default_policies, helm};
+
+fn template(values: &Value) -> Output {
+    helm(Path::new("/dev/null"), &["template", "trimtab", "--namespace=operators"], values)
+}
+
+#[track_caller]
+fn only<'a>(objects: &'a [Value], kind: &str) -> &'a Value {
+    let [object] = Vec::from_iter(objects.iter().filter(|object| object["kind"] == kind))[..] else {
+        panic!("there is not exactly one {kind}")
+    };
+    object
+}
+
+/// Each verb on each resource in each namespace, however the rules are grouped.
+fn permissions(objects: &[Value]) -> BTreeSet<String> {
+    let mut all = BTreeSet::new();
+    for (role, rule) in objects.iter().flat_map(|role| items(&role["rules"]).iter().map(move |rule| (role, rule))) {
+        let (namespace, names) = (&role["metadata"]["namespace"], &rule["resourceNames"]);
+        for group in items(&rule["apiGroups"]) {
+            for resource in items(&rule["resources"]) {
+                let verbs = items(&rule["verbs"]).iter();
+                all.extend(verbs.map(|verb| format!("{verb} {group} {resource} {names} in {namespace}")));
+            }
+        }
+    }
+    all
+}
+
+#[test]
+fn it_passes_lint_and_is_hardened_by_default() {
+    for values in [json!({}), all_default_policies()] {
+        helm(Path::new("/dev/null"), &["lint", "--strict"], &values).success();
+    }
+    let objects = documents(&template(&json!({})).success());
+    let deployment = &only(&objects, "Deployment")["spec"];
+    let (pod, budget) = (&deployment["template"]["spec"], &only(&objects, "PodDisruptionBudget")["spec"]);
+    assert_eq!(deployment["replicas"], 2);
+    assert_eq!((&budget["maxUnavailable"], &budget["selector"]), (&json!(1), &deployment["selector"]));
+    assert_eq!(pod["securityContext"]["runAsNonRoot"], true);
+    assert_eq!(pod["containers"][0]["securityContext"]["readOnlyRootFilesystem"], true);
+    assert_eq!(pod["containers"][0]["image"], concat!("trimtab:", env!("CARGO_PKG_VERSION")));
+    assert!(permissions(&objects).iter().all(|permission| permission.contains("leases")));
+}
+
+#[test]
+fn its_manifests_load_and_its_rbac_is_what_trimtab_rbac_prints() {
+    let mut confined = all_default_policies();
+    confined["namespaces"] = json!(["shop", "123"]);
+    let gateway = json!({"apiVersion": "example.com/v1", "kind": "Gateway", "labels": "tier=a"});
+    let goose = json!({"apiVersion": "example.com/v1", "kind": "Goose", "resource": "geese"});
+    let policy = json!({"apiVersion": "example.com/v1", "kind": "Policy", "clusterScoped": true});
+    let kruise = json!({"apiVersion": "apps.kruise.io/v1beta1", "kind": "StatefulSet"});
+    let unusual = json!({"namespaces": ["shop"], "defaultPolicies": {
+        "status-loop": {"config": {"ignore": ["metadata.annotations"]}},
+        "pod-restart": {"enabled": true, "for": gateway, "config": {"report": "status"}},
+        "health-check": {"enabled": true, "for": policy, "workloads": [STATEFUL_SET.with(json!({})), goose]},
+        "pvc-retention": {"enabled": true, "for": kruise},
+    }});
+    let audit = json!({"defaultPolicies": {
+        "status-loop": {"enabled": false},
+        "pvc-retention": {"enabled": true, "config": {"audit": true}},
+    }});
+
+    for values in [all_default_policies(), confined, unusual, audit] {
+        let (objects, manifests) = (documents(&template(&values).success()), scratch_dir("rendered"));
+        for (file, text) in only(&objects, "ConfigMap")["data"].as_object().unwrap() {
+            fs::write(manifests.path().join(file), text.as_str().unwrap()).unwrap();
+        }
+        let directory = manifests.path().to_str().unwrap();
+        trimtab(["check", directory]).success();
+        let flags =
+            "--service-account=operators:trimtab --leader-elect --leader-election-id=trimtab --cluster-scoped=Policy";
+        let printed = documents(&trimtab(["rbac", directory].into_iter().chain(flags.split(' '))).success());
+        assert_eq!(permissions(&objects), permissions(&printed), "{values}");
+    }
+}
+
+#[test]
+fn wrong_values_are_refused_with_their_cause() {
+    for (values, cause) in [
+        (json!({"defaultPolicies": {"health-check": {"enabled": true}}}), "health-check.for needs an apiVersion"),
+        (json!({"defaultPolicies": {"podRestart": {"enabled": true}}}), "podRestart"),
+        (json!({"defaultPolicies": {"pod-restart": {"enable": true}}}), "enable"),
+        (json!({"policyVolumes": {"shop": {"path": "a"}}}), "policyVolumes.shop needs exactly one volume source"),
+        (json!({"namespaces": ["Shop"]}), "Shop"),
+    ] {
+        let Output { code, stderr, .. } = template(&values);
+        assert!(code == Some(1) && stderr.contains(cause), "{values}: {stderr}");
+    }
+}
