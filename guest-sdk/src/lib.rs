@@ -108,7 +108,8 @@ pub mod prelude {
     };
 }
 
-/// Makes a policy the module's own, in the roles named and no others. Use it once per crate.
+/// Makes a policy the module's own, in the roles named and no others. Use it once per crate. It also sets the
+/// module's global allocator.
 ///
 /// The roles are [`Predicate`], [`Mapper`], and [`Reconciler`] or [`KeyReconciler`], joined by `+`.
 ///
@@ -142,6 +143,8 @@ macro_rules! export {
         };
         #[cfg(target_arch = "wasm32")]
         const _: () = {
+            #[global_allocator]
+            static HEAP: $crate::wasm::Heap = $crate::wasm::Heap::new();
             type TrimtabExports = $crate::wasm::Exports<$policy>;
             $crate::wasm::base::export!(TrimtabExports with_types_in $crate::wasm::base);
             $crate::wasm::$first::export!(TrimtabExports with_types_in $crate::wasm::$first);

@@ -6,7 +6,7 @@ use crate::{Context, Event, Key, Kind, Needs, Object, Plan, Result, Verdict};
 
 /// A policy. The type is its settings, read from the manifest's `config`; an absent `config` is an empty map.
 ///
-/// Each call gets a fresh instance, which reads the settings and runs both methods first. Keep them cheap.
+/// Each call gets a fresh instance, which reads the settings first. The two methods run only when the manifest loads.
 ///
 /// ```
 /// # use trimtab_sdk::prelude::*;

@@ -3,6 +3,7 @@
 #![allow(missing_docs, unsafe_code)]
 
 mod convert;
+mod heap;
 
 use std::any::Any;
 use std::cell::RefCell;
@@ -14,6 +15,7 @@ pub use self::Reconciler as KeyReconciler;
 use self::Reconciler::exports::trimtab::policy::reconciler;
 use self::Reconciler::trimtab::policy::attempt;
 use self::base::trimtab::policy::{host, types};
+pub use self::heap::Heap;
 use crate::{Context, Error, Key, Kind, Level, Object, Plan, Policy, Progress, Query, Refusal, Result, Role, Setup};
 use crate::{Timestamp, json};
 
@@ -65,8 +67,8 @@ fn log_panics() {
     }));
 }
 
-/// The wiring, and the text of the settings.
-fn read_context(context: &str) -> (Setup, &str) {
+/// The wiring, the text of the settings, and whether the host has had an answer to these before.
+fn read_context(context: &str) -> (Setup, &str, bool) {
     let kind = |entry| {
         let text = |name| json::member(entry, name).and_then(json::string).unwrap_or_default();
         Kind::named(&text("apiVersion"), &text("kind"))
@@ -77,10 +79,11 @@ fn read_context(context: &str) -> (Setup, &str) {
         r#""reconciler""# => Some(Role::Reconciler),
         _ => None,
     };
-    let (mut setup, mut config) = (Setup::default(), "{}");
+    let (mut setup, mut config, mut loaded) = (Setup::default(), "{}", false);
     for (name, value) in json::members(context) {
         match &*name {
             "config" => config = value,
+            "loaded" => loaded = value == "true",
             "roles" => setup.roles = json::items(value).filter_map(role).collect(),
             "for" => setup.primary = Some(kind(value)),
             "shown" => setup.shown = json::items(value).map(kind).collect(),
@@ -88,18 +91,22 @@ fn read_context(context: &str) -> (Setup, &str) {
             _ => {}
         }
     }
-    (setup, config)
+    (setup, config, loaded)
 }
 
 impl<P: Policy> base::exports::trimtab::policy::setup::Guest for Exports<P> {
     fn configure(context: String) -> Result<String, String> {
         log_panics();
-        let (setup, config) = read_context(&context);
+        let (setup, config, loaded) = read_context(&context);
         // A unit struct reads only from null.
         let unit = (size_of::<P>() == 0 && config == "{}").then(|| json::decode("null", "", false).ok()).flatten();
         let policy: P = unit.map_or_else(|| json::decode(config, "config", false), Ok).map_err(text)?;
-        policy.validate(&setup).map_err(text)?;
-        let needs = policy.needs(&setup).to_json(&setup);
+        let needs = if loaded {
+            "{}".to_owned()
+        } else {
+            policy.validate(&setup).map_err(text)?;
+            policy.needs(&setup).to_json(&setup)
+        };
         CONFIGURED.set(Some(Rc::new((policy, Context { setup, backend: Backend }))));
         Ok(needs)
     }
