@@ -3,6 +3,7 @@
 //! Results go to standard output through `output::print`, and all else to standard error.
 
 mod check;
+mod explain;
 mod logging;
 mod new;
 mod output;
@@ -39,6 +40,8 @@ enum Command {
     Rbac(rbac::Args),
     /// Run YAML cases against compiled policies, with no cluster
     Test(test::Args),
+    /// Ask a running host why an object was or was not reconciled
+    Explain(explain::Args),
     /// Print a completion script for a shell
     #[command(alias = "completion")]
     Completions { shell: clap_complete::Shell },
@@ -54,6 +57,7 @@ pub fn main() -> ExitCode {
         Command::New(args) => new::run(args),
         Command::Rbac(args) => rbac::run(args),
         Command::Test(args) => test::run(args),
+        Command::Explain(args) => explain::run(args),
         Command::Completions { shell } => completions(shell),
     };
     result.unwrap_or_else(|error| {

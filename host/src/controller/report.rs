@@ -11,6 +11,13 @@ use crate::manifest::{Program, Source};
 use crate::model::{Change, Failure, FieldPath, Key, Kind, Object, Outcome, Refusal, Target, Time, Traits};
 use crate::queue::{Arrival, HotLoop, Turn, Waits};
 
+impl super::Controller {
+    /// The clock that `Waits::due` is on.
+    pub fn now(&self) -> Time {
+        self.environment.now()
+    }
+}
+
 /// Called with no lock of the controller held. `changed` holds up the watch, so it must be quick.
 pub trait Observer: Send + Sync {
     /// The controller starts, or moves to this version, and has decided nothing with it yet.

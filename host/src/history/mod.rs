@@ -1,0 +1,152 @@
+//! The recent past of every controller, within a fixed number of bytes: what `explain` and the status page tell.
+//!
+//! Every event passes through here, so an entry is a few packed facts, and a question reads through all of them.
+
+mod changed;
+mod counts;
+mod entry;
+mod note;
+mod ring;
+mod story;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+pub use counts::{Counts, SourceCounts};
+pub use entry::{Entry, Name, Tag};
+pub use note::terms;
+use parking_lot::Mutex;
+pub use story::{Episode, Line, span};
+
+use self::entry::Draft;
+use self::ring::Ring;
+use crate::controller::{Changed, Observer, Reconciled, Routed};
+use crate::decide::RouteEnd;
+use crate::manifest::{Program, Section};
+use crate::model::{Kind, Traits};
+
+pub struct History {
+    dry_run: bool,
+    kept: Mutex<Kept>,
+}
+
+struct Kept {
+    /// Reconciles, and the events that led to them.
+    work: Ring,
+    /// Events that woke nothing. They are kept apart, so that a flood of them erases no reconcile.
+    noise: Ring,
+    counts: BTreeMap<String, Counts>,
+}
+
+fn now() -> Duration {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+}
+
+impl History {
+    pub fn new(bytes: usize, dry_run: bool) -> Self {
+        let kept = Kept { work: Ring::new(bytes / 2), noise: Ring::new(bytes / 2), counts: BTreeMap::new() };
+        Self { dry_run, kept: Mutex::new(kept) }
+    }
+
+    pub fn counts(&self, controller: &str) -> Counts {
+        self.kept.lock().counts.get(controller).cloned().unwrap_or_default()
+    }
+
+    pub fn past(&self) -> Past {
+        let Kept { work, noise, .. } = &*self.kept.lock();
+        Past {
+            blocks: work.blocks().chain(noise.blocks()).collect(),
+            has_forgotten: work.has_forgotten || noise.has_forgotten,
+        }
+    }
+
+    fn keep(&self, program: &Program, draft: Draft, is_work: bool, count: impl FnOnce(&mut Counts)) {
+        let Kept { work, noise, counts } = &mut *self.kept.lock();
+        let ring = if is_work { work } else { noise };
+        ring.push(&draft.0);
+        match counts.get_mut(&program.manifest.name) {
+            Some(counts) => count(counts),
+            None => count(counts.entry(program.manifest.name.clone()).or_default()),
+        }
+    }
+}
+
+fn draft(program: &Program, ago: Duration, write: impl FnOnce(&mut Draft)) -> Draft {
+    let mut draft = Draft::new(now().saturating_sub(ago).as_micros() as u64, &program.manifest.name);
+    write(&mut draft);
+    draft
+}
+
+impl Observer for History {
+    fn wired(&self, program: &Arc<Program>, _: &dyn Fn(&Kind) -> Traits) {
+        self.kept.lock().counts.remove(&program.manifest.name);
+    }
+
+    fn changed(&self, report: &Changed<'_>) {
+        let is_routed = report.noticed && report.source.section != Section::Reads;
+        if is_routed && report.dependents.is_empty() {
+            return;
+        }
+        let draft = draft(report.program, Duration::ZERO, |draft| draft.changed(report));
+        self.keep(report.program, draft, !report.dependents.is_empty(), |counts| {
+            let counts = counts.of(report.program, report.source);
+            counts.events += u64::from(!is_routed);
+            counts.ignored += u64::from(!report.noticed);
+            counts.readers += report.dependents.len() as u64;
+        });
+    }
+
+    fn routed(&self, report: &Routed<'_>) {
+        let draft = draft(report.program, Duration::ZERO, |draft| draft.routed(report));
+        let is_work = matches!(report.route.end, RouteEnd::Keys(_) | RouteEnd::Failed(_));
+        self.keep(report.program, draft, is_work, |counts| {
+            counts.of(report.program, report.source).routed(report.source, report.route)
+        });
+    }
+
+    fn reconciled(&self, report: &Reconciled<'_>) {
+        let draft = draft(report.program, report.took, |draft| draft.reconciled(report, self.dry_run));
+        self.keep(report.program, draft, true, |counts| counts.reconciled(report.pass));
+    }
+}
+
+/// The history at one moment.
+#[derive(Default)]
+pub struct Past {
+    blocks: Vec<Arc<[u8]>>,
+    /// Whether older entries have made room.
+    pub has_forgotten: bool,
+}
+
+impl Past {
+    /// Reconciles come in the order in which they ended.
+    pub fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
+        self.blocks.iter().flat_map(|block| ring::entries(block)).filter_map(Entry::read)
+    }
+
+    /// In order of time: the subject's events and the reconciles that they led to, its own reconciles and the events
+    /// that led to them, and the reconciles that wrote it. `is_key` says whether a controller's key stands for it.
+    pub fn concerning(&self, is_subject: impl Fn(Name) -> bool, is_key: impl Fn(&str, Name) -> bool) -> Vec<Entry<'_>> {
+        let mut entries = Vec::from_iter(self.entries());
+        entries.sort_by_key(|entry| entry.unix_us);
+        let mut woken = BTreeSet::new();
+        entries.retain(|entry| {
+            let (controller, about) = (entry.controller, entry.head.about);
+            if entry.head.tag == Tag::Reconciled {
+                let acts_on_it = |fact: entry::Fact| !matches!(fact.tag, Tag::Read | Tag::Suppressed) && is_subject(fact.about);
+                return woken.remove(&(controller, about.without_kind()))
+                    || is_key(controller, about.without_kind())
+                    || entry.facts().any(acts_on_it);
+            }
+            let keys = entry.facts().filter(|fact| matches!(fact.tag, Tag::Mapped | Tag::WokeReaders));
+            let mut keys = keys.map(|fact| (controller, fact.about));
+            if is_subject(about) {
+                woken.extend(keys);
+                return true;
+            }
+            keys.any(|(controller, key)| is_key(controller, key))
+        });
+        entries
+    }
+}
