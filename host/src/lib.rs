@@ -16,6 +16,7 @@ pub mod model;
 pub mod offline;
 pub mod preview;
 pub mod queue;
+pub mod recording;
 pub mod redact;
 pub mod wasm;
 pub mod yaml;

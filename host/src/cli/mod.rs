@@ -8,6 +8,7 @@ mod logging;
 mod new;
 mod output;
 mod rbac;
+mod replay;
 mod test;
 
 use std::process::ExitCode;
@@ -42,6 +43,8 @@ enum Command {
     Test(test::Args),
     /// Ask a running host why an object was or was not reconciled
     Explain(explain::Args),
+    /// Make recorded decisions again, with no cluster, and show which differ
+    Replay(replay::Args),
     /// Print a completion script for a shell
     #[command(alias = "completion")]
     Completions { shell: clap_complete::Shell },
@@ -58,6 +61,7 @@ pub fn main() -> ExitCode {
         Command::Rbac(args) => rbac::run(args),
         Command::Test(args) => test::run(args),
         Command::Explain(args) => explain::run(args),
+        Command::Replay(args) => replay::run(args),
         Command::Completions { shell } => completions(shell),
     };
     result.unwrap_or_else(|error| {

@@ -223,7 +223,8 @@ mod tests {
 
         #[test]
         fn any_text_is_survived(before in r#"[{}\[\]:, "aé1]{0,12}"#, after in r#"[{}\[\]:, "aè1]{0,12}"#) {
-            prop_assert!(fields(&format!("{{{before}{after}"), &format!("{{{before}")).len() < 1000);
+            let found = fields(&format!("{{{before}{after}"), &format!("{{{before}"));
+            prop_assert!(found.len() < 1000);
         }
     }
 }

@@ -8,8 +8,10 @@ mod page;
 mod subject;
 
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::sync::Arc;
 
+use anyhow::Context;
 use axum::extract::{ConnectInfo, Query, Request, State};
 use axum::middleware::{self, Next};
 use axum::response::{Html, IntoResponse, Response};
@@ -25,6 +27,7 @@ use super::Roster;
 use crate::controller::Observer;
 use crate::history::{History, Past};
 use crate::preview::Preview;
+use crate::recording::Recorder;
 
 const USUAL_LIMIT: usize = 10;
 
@@ -40,11 +43,27 @@ pub struct Options {
     /// The form of a dry run's plans; JSON is one plan a line
     #[arg(short, long, value_parser = ["text", "json"], value_name = "FORMAT", requires = "dry_run")]
     output: Option<String>,
+    /// Store every decision in this directory, for `trimtab replay`
+    #[arg(long, value_name = "DIR")]
+    record: Option<PathBuf>,
+    /// The most that the recording may take; its oldest records make room
+    #[arg(long, default_value = "256Mi", value_name = "SIZE", value_parser = record_size, requires = "record")]
+    record_size: u64,
+    /// Record Secrets' data too, so that every decision can be replayed; guard the recording as you do them
+    #[arg(long, requires = "record")]
+    record_secrets: bool,
 }
 
-/// A size as a manifest writes it.
 fn size(text: &str) -> Result<u64, String> {
-    crate::manifest::parse_bytes(text).ok_or_else(|| "expected a size such as 4Mi or 1Gi".to_owned())
+    let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+    let units = [("", 1), ("k", 1_000), ("M", 1_000_000), ("G", 1_000_000_000), ("Ki", 1 << 10), ("Mi", 1 << 20)];
+    let factor = units.into_iter().chain([("Gi", 1 << 30)]).find(|(ours, _)| *ours == unit.trim_end_matches('B'));
+    let bytes = number.parse::<u64>().ok().zip(factor).and_then(|(number, (_, factor))| number.checked_mul(factor));
+    bytes.ok_or_else(|| "expected a size such as 4Mi or 1Gi".to_owned())
+}
+
+fn record_size(text: &str) -> Result<u64, String> {
+    Some(size(text)?).filter(|bytes| *bytes > 0).ok_or_else(|| "must be more than 0".to_owned())
 }
 
 pub struct Insight {
@@ -69,6 +88,10 @@ impl Insight {
         }
         if dry_run {
             observers.push(Arc::new(Preview::new(options.output.as_deref() == Some("json"))));
+        }
+        if let Some(directory) = &options.record {
+            let recorder = Recorder::new(directory, options.record_size, options.record_secrets);
+            observers.push(Arc::new(recorder.with_context(|| format!("cannot record in {}", directory.display()))?));
         }
         let sight = Arc::new(Sight { roster: roster.clone(), history, dry_run });
         Ok(Self { observers, sight, exposed: options.expose_status })

@@ -8,7 +8,7 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::Value;
 
 use crate::decide::{Answer, Decision, Input};
-use crate::manifest::Program;
+use crate::manifest::{LoadedPolicy, Program};
 use crate::model::{Action, Kind, Object, Request};
 
 #[cfg(test)]
@@ -33,15 +33,30 @@ pub struct Secrets {
 impl Secrets {
     /// Those of the Secrets that the policy was shown, and of the Secrets and requests in its plan.
     pub fn of(program: &Program, decision: &Decision) -> Self {
+        Self::with(&program.policies[&*decision.policy], decision)
+    }
+
+    /// The same, for a policy with no program.
+    pub fn with(policy: &LoadedPolicy, decision: &Decision) -> Self {
         let mut secrets = Self::default();
-        for (kind, object) in objects(decision).filter(|(kind, _)| kind.is_secret()) {
-            let shown = object.show(program.policies[&*decision.policy].fields_of(kind));
-            secrets.add_secret(&serde_json::from_str(&shown).unwrap_or_default());
-        }
+        secrets.add_shown(policy, decision);
         if let Ok(Answer::Plan(plan)) = &decision.answer {
             plan.actions.iter().for_each(|action| secrets.add_action(action));
         }
         secrets
+    }
+
+    /// Only those of the Secrets that the policies were shown.
+    pub fn shown(program: &Program, decisions: &[Decision]) -> Self {
+        let mut secrets = Self::default();
+        decisions.iter().for_each(|decision| secrets.add_shown(&program.policies[&*decision.policy], decision));
+        secrets
+    }
+
+    fn add_shown(&mut self, policy: &LoadedPolicy, decision: &Decision) {
+        for (kind, object) in objects(decision).filter(|(kind, _)| kind.is_secret()) {
+            self.add_secret(&serde_json::from_str(&object.show(policy.fields_of(kind))).unwrap_or_default());
+        }
     }
 
     fn add_action(&mut self, action: &Action) {

@@ -40,8 +40,7 @@ pub struct Standing {
 
 /// `past` is `None` where the history is off. The error says what is wrong with the question.
 pub fn explain(subject: &Subject, members: &[Member], past: Option<&Past>, limit: usize) -> Result<Explanation, String> {
-    let sources = |member| Member::sources(member).filter(|source| subject.is_of(source));
-    let kinds: BTreeSet<_> = members.iter().flat_map(sources).map(|source| &source.kind).collect();
+    let kinds: BTreeSet<_> = members.iter().flat_map(|member| member.sources_of(subject)).map(|source| &source.kind).collect();
     let kind = kinds.first().copied();
     if let Some((one, other)) = kind.zip(kinds.iter().find(|other| Some(other.group()) != kind.map(Kind::group))) {
         let [one, other] = [one, other].map(|kind| format!("{}.{}", kind.kind, kind.group()));
@@ -55,7 +54,7 @@ pub fn explain(subject: &Subject, members: &[Member], past: Option<&Past>, limit
     let name = kind.map_or(Name::key(&key), |kind| Name::object(kind, &key));
     let is_own_key = |member: &Member| match member.program.manifest.primary() {
         Some(primary) => subject.is_of(primary) || kind.is_none(),
-        None => kind.is_none() || sources(member).any(|source| source.section != Section::Reads && source.mapper.is_none()),
+        None => kind.is_none() || member.sources_of(subject).any(|source| source.section != Section::Reads && source.mapper.is_none()),
     };
     let owners: Vec<_> = members.iter().filter(|member| is_own_key(member)).map(Member::name).collect();
     let entries = past.unwrap_or(&none).concerning(
@@ -64,7 +63,7 @@ pub fn explain(subject: &Subject, members: &[Member], past: Option<&Past>, limit
     );
 
     let (mut controllers, mut notes) = (Vec::new(), Vec::new());
-    for member in members.iter().filter(|member| is_own_key(member) || sources(member).next().is_some()) {
+    for member in members.iter().filter(|member| is_own_key(member) || member.sources_of(subject).next().is_some()) {
         let keys = if is_own_key(member) { vec![key.clone()] } else { woken_keys(member, &entries) };
         let next = match (&member.controller, &member.waiting_for) {
             (Some(controller), _) => keys.iter().map(|key| format!("{key} {}", next_run(controller, key))).collect(),
@@ -72,7 +71,7 @@ pub fn explain(subject: &Subject, members: &[Member], past: Option<&Past>, limit
             (None, None) => vec!["this host is a standby and runs nothing; ask the leader".to_owned()],
         };
         let waiting = member.waiting_for.iter().map(|why| format!("the controller is not ready: {why}"));
-        let roles = Vec::from_iter(sources(member).map(role));
+        let roles = Vec::from_iter(member.sources_of(subject).map(role));
         let role = if roles.is_empty() { "may have this key".to_owned() } else { roles.join("; ") };
         controllers.push(Standing { name: member.name().to_owned(), role, next: waiting.chain(next).collect() });
     }
@@ -101,6 +100,10 @@ impl Member {
 
     fn sources(&self) -> impl Iterator<Item = &Source> {
         self.program.manifest.sources.iter()
+    }
+
+    fn sources_of(&self, subject: &Subject) -> impl Iterator<Item = &Source> {
+        self.sources().filter(|source| subject.is_of(source))
     }
 }
 

@@ -1,0 +1,257 @@
+//! Format 1 of a recording. Every later release must read it: members may be added, but none may change or go.
+//! `docs/recordings.md` describes it, and `host/tests/cli/recording-1` holds it in place.
+//!
+//! Keys, queries, attempts and plans are written as test cases write them.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use sha2::{Digest, Sha256};
+
+use crate::decide::Attempt;
+use crate::manifest::Section;
+use crate::model::{Fields, Key, Kind, Plan, QueryText, Role};
+
+pub const FORMAT: u32 = 1;
+
+pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
+    format!("{:x}", Sha256::digest(bytes))
+}
+
+pub fn is_sha256(text: &str) -> bool {
+    text.len() == 64 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+pub fn controller_file(sha256: &str) -> String {
+    format!("controllers/{sha256}.json")
+}
+
+pub fn module_file(sha256: &str) -> String {
+    format!("modules/{sha256}.wasm")
+}
+
+pub fn records_file(number: u64) -> String {
+    format!("records-{number:08}.jsonl")
+}
+
+pub fn records_number(file: &str) -> Option<u64> {
+    file.strip_prefix("records-")?.strip_suffix(".jsonl")?.parse::<u32>().ok().map(u64::from)
+}
+
+/// One line of a file of records.
+#[derive(Deserialize)]
+struct Line<'a> {
+    format: u32,
+    /// The start of the SHA-256 of `record` as it is written: both its name and its checksum.
+    id: Option<&'a str>,
+    #[serde(borrow)]
+    record: Option<&'a RawValue>,
+}
+
+const ID_DIGITS: usize = 12;
+
+impl Record {
+    pub fn to_line(&self) -> serde_json::Result<String> {
+        // In JSON a line break can only be white space, such as a server's that indents its objects.
+        let record = serde_json::to_string(self)?.replace('\n', " ");
+        Ok(format!("{{\"format\":{FORMAT},\"id\":\"{}\",\"record\":{record}}}\n", &sha256(&record)[..ID_DIGITS]))
+    }
+
+    /// With its id. The error says what is wrong with the line.
+    pub fn from_line(line: &[u8]) -> Result<(String, Self), String> {
+        let Line { format, id, record } = serde_json::from_slice(line).map_err(|_| "it is not a whole record")?;
+        if format != FORMAT {
+            return Err(format!("it is in format {format}, and this trimtab reads format {FORMAT}"));
+        }
+        let (id, record) = id.zip(record).ok_or("it is not a whole record")?;
+        if sha256(record.get())[..ID_DIGITS] != *id {
+            return Err("its checksum is wrong".to_owned());
+        }
+        Ok((id.to_owned(), serde_json::from_str(record.get()).map_err(|cause| format!("it makes no sense: {cause}"))?))
+    }
+}
+
+/// An object's JSON text, byte for byte as the cache held it unless it was redacted.
+pub type Json = Box<RawValue>;
+
+fn is_false(value: &bool) -> bool {
+    !value
+}
+
+/// One event or one reconcile, with every decision that was made about it.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Record {
+    /// The SHA-256 of its `Controller`.
+    pub controller: String,
+    pub time: Timestamp,
+    pub occasion: Occasion,
+    /// Whether an object in it holds `[redacted]` in place of a value.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub redacted: bool,
+    pub decisions: Vec<Decision>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Occasion {
+    Event {
+        /// An index into the controller's sources.
+        source: usize,
+        before: Option<Json>,
+        after: Option<Json>,
+        /// False where no predicate was allowed to drop it.
+        screened: bool,
+        /// What was enqueued.
+        keys: Vec<Key>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        dropped_by: Option<String>,
+    },
+    Reconcile {
+        key: Key,
+        object: Option<Json>,
+        attempt: Attempt,
+        /// The kind of failure, where the host did not accept the plan.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        rejected: Option<String>,
+    },
+}
+
+/// One call of a policy.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Decision {
+    pub policy: String,
+    pub role: Role,
+    pub now_ms: u64,
+    /// In hexadecimal. Absent where the call drew no random bytes, or may have made a credential of them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seed: Option<String>,
+    pub reads: Vec<Read>,
+    pub result: Returned,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Read {
+    pub api_version: String,
+    pub kind: String,
+    pub question: Question,
+    pub objects: Vec<Json>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Question {
+    Get(Key),
+    Find(QueryText),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Returned {
+    Keep(String),
+    Drop(String),
+    Keys(Vec<Key>),
+    /// With the values of headers and keys redacted, and Secrets too unless the controller has `secrets`.
+    Plan(Plan),
+    Failure { kind: String, message: String },
+    /// Why the result is left out, and the call cannot be repeated.
+    Withheld(String),
+}
+
+/// One version of a controller.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Controller {
+    pub format: u32,
+    /// The version of trimtab that wrote it.
+    pub host: String,
+    pub name: String,
+    /// Whether its records keep Secrets.
+    pub secrets: bool,
+    pub sources: Vec<Source>,
+    pub policies: BTreeMap<String, Policy>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Source {
+    pub section: Section,
+    pub api_version: String,
+    pub kind: String,
+    pub namespaced: bool,
+    pub status_subresource: bool,
+    pub namespaces: Vec<String>,
+    pub labels: String,
+    pub field_selector: String,
+    pub cache: bool,
+    /// Those that the cache was sure to keep.
+    pub fields: FieldTree,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Policy {
+    /// The module's SHA-256.
+    pub module: String,
+    /// The document that `configure` was given, which holds the settings.
+    pub context: Json,
+    pub memory_bytes: usize,
+    pub time_ms: u64,
+}
+
+/// `null` is a field with all below it.
+#[derive(Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct FieldTree(Option<BTreeMap<String, FieldTree>>);
+
+impl FieldTree {
+    pub fn of(fields: &Fields) -> Self {
+        Self(match fields {
+            Fields::All => None,
+            Fields::Only(members) => Some(members.iter().map(|(name, below)| (name.clone(), Self::of(below))).collect()),
+        })
+    }
+
+    pub fn to_fields(&self) -> Fields {
+        let only = |members: &BTreeMap<String, Self>| {
+            Fields::Only(members.iter().map(|(name, below)| (name.clone(), below.to_fields())).collect())
+        };
+        self.0.as_ref().map_or(Fields::All, only)
+    }
+}
+
+impl Source {
+    pub fn to_kind(&self) -> Kind {
+        Kind::new(&self.api_version, &self.kind)
+    }
+
+    pub fn is_of(&self, kind: &Kind) -> bool {
+        *self.kind == *kind.kind && *self.api_version == *kind.api_version
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    use super::*;
+
+    /// The fixture holds every role and action, so a change to how any of them is written or read shows here.
+    #[test]
+    fn the_first_release_s_records_are_written_back_unchanged() {
+        let file = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/recording-1/records-00000001.jsonl");
+        let text = std::fs::read_to_string(file).unwrap();
+        for line in text.lines() {
+            let again = Record::from_line(line.as_bytes()).unwrap().1.to_line().unwrap();
+            let [line, again] = [line, &again].map(|text| serde_json::from_str::<Value>(text).unwrap());
+            assert_eq!(again["record"], line["record"]);
+        }
+        let forms = "keep drop keys plan failure withheld get find requireUnchanged apply create patch delete evict \
+                     setCondition addFinalizer removeFinalizer notify call forget requeueAfterMs retry giveUp answered";
+        forms.split(' ').for_each(|form| assert!(text.contains(&format!("{{\"{form}\":")), "the fixture lacks {form}"));
+    }
+}
