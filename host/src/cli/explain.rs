@@ -57,7 +57,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (server, runtime) = (&args.server, tokio::runtime::Builder::new_current_thread().enable_all().build()?);
     let answer = runtime.block_on(async { tokio::time::timeout(PATIENCE, ask(server, &query)).await? });
     let (status, body) = answer.with_context(|| {
-        format!("no answer from {server}; give --server, or reach a host in a cluster with `kubectl port-forward POD 8081`")
+        format!(
+            "no answer from {server}; give --server, or reach a host in a cluster with `kubectl port-forward POD 8081`"
+        )
     })?;
     let problem = one_line(truncated(body.trim_end(), 500));
     ensure!(status != StatusCode::BAD_REQUEST, problem);

@@ -115,7 +115,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let ok = count(Verdict::Different) + count(Verdict::Unrecorded) == 0 && damage.iter().all(|one| one.cut_short);
     if args.output == Format::Json {
         let Tally { decisions, skipped, shown, .. } = &tally;
-        let mut result = json!({"ok": ok, "decisions": decisions, "skipped": skipped, "damage": damage, "records": shown});
+        let mut result =
+            json!({"ok": ok, "decisions": decisions, "skipped": skipped, "damage": damage, "records": shown});
         Verdict::ALL.into_iter().for_each(|verdict| result[verdict.name()] = count(verdict).into());
         output::print_json(&result)?;
     } else {
@@ -164,13 +165,18 @@ impl Tally {
     fn print_records(&self, show_all: bool) -> anyhow::Result<()> {
         let mut alike = BTreeMap::<_, (usize, &Replayed)>::new();
         for (index, one) in self.shown.iter().enumerate() {
-            let group = (if show_all { index } else { 0 }, one.result, &one.controller, &one.object, one.occasion, &one.reason);
+            let group =
+                (if show_all { index } else { 0 }, one.result, &one.controller, &one.object, one.occasion, &one.reason);
             alike.entry(group).and_modify(|known| *known = (known.0 + 1, one)).or_insert((1, one));
         }
-        for (count, Replayed { id, time, controller, occasion, object, result, reason, differences }) in alike.into_values() {
+        for (count, Replayed { id, time, controller, occasion, object, result, reason, differences }) in
+            alike.into_values()
+        {
             let earlier = if count > 1 { format!(", and {} earlier", count - 1) } else { String::new() };
             let (result, time) = (result.name(), time.strftime("%FT%TZ"));
-            output::print(one_line(&format!("{result}: {occasion} of {object}  [{controller}, {time}, {id}{earlier}]")))?;
+            output::print(one_line(&format!(
+                "{result}: {occasion} of {object}  [{controller}, {time}, {id}{earlier}]"
+            )))?;
             reason.iter().try_for_each(|reason| output::print(format_args!("    {}", one_line(reason))))?;
             for Contrast { what, fields } in differences {
                 output::print(format_args!("    {}", one_line(what)))?;

@@ -127,9 +127,10 @@ impl<'a> Walk<'a> {
             return Some(());
         }
         let opens = |text: &str, mark: char| text.starts_with(mark) && self.path.len() < MOST_STEPS;
-        let is_metadata = matches!(self.path[..], [Step::Member("\"metadata\""), _]);
-        let is_map = |text: &str| opens(text, '{') || is_metadata && text.is_empty();
-        if is_map(before) && is_map(after) {
+        // A first status or a first label is told by its members.
+        let is_near_top = matches!(self.path[..], [_] | [Step::Member("\"metadata\""), _]);
+        let is_map = |text: &str| opens(text, '{') || is_near_top && text.is_empty();
+        if is_map(before) && is_map(after) && before.len() + after.len() > "{}".len() {
             let mut sides = std::collections::BTreeMap::<_, [&str; 2]>::new();
             for (side, text) in [before, after].into_iter().enumerate() {
                 let mut scanner = Scanner::new(text);
@@ -189,7 +190,7 @@ mod tests {
             (json!({"a": 1, "b": {"c": 1}}), json!({"a": 12, "b": {"c": 2}}), "a, b.c"),
             (json!({"a": [{"n": 0}, {"n": 0}]}), json!({"a": [{"n": 0}, {"n": 1}]}), "a[1].n"),
             (json!({"a": [1], "b": 1}), json!({"a": [1, 2], "b": 2}), "a, b"),
-            (json!({"a": {}}), json!({"a": {"b": "é"}, "z": {"y": 1}}), "a.b, z"),
+            (json!({"a": {}}), json!({"a": {"b": "é"}, "z": {"y": 1}}), "a.b, z.y"),
             (json!({"a": "é"}), json!({"a": "è"}), "a"),
             (json!({"metadata": {"generation": 1}}), json!({"metadata": {"generation": 2}}), ""),
             (json!({"metadata": {}}), json!({"metadata": {"labels": {"a/b": "c"}}}), r#"metadata.labels."a/b""#),

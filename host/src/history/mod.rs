@@ -134,7 +134,8 @@ impl Past {
         entries.retain(|entry| {
             let (controller, about) = (entry.controller, entry.head.about);
             if entry.head.tag == Tag::Reconciled {
-                let acts_on_it = |fact: entry::Fact| !matches!(fact.tag, Tag::Read | Tag::Suppressed) && is_subject(fact.about);
+                let acts_on_it =
+                    |fact: entry::Fact| !matches!(fact.tag, Tag::Read | Tag::Suppressed) && is_subject(fact.about);
                 return woken.remove(&(controller, about.without_kind()))
                     || is_key(controller, about.without_kind())
                     || entry.facts().any(acts_on_it);

@@ -81,17 +81,22 @@ impl Draft {
     }
 
     fn reads(&mut self, decision: &Decision, secrets: &Secrets) {
-        for read in decision.reads.iter().take(MOST_READS) {
+        // A walk down owner chains searches every kind at every step, mostly in vain.
+        let is_in_vain = |read: &Read| matches!(read, Read::Find { query, objects, .. } if query.owner_uid.is_some() && objects.is_empty());
+        let is_crowded = decision.reads.len() > MOST_READS / 2;
+        let mut kept = 0;
+        for read in decision.reads.iter().filter(|read| !is_crowded || !is_in_vain(read)).take(MOST_READS) {
             let fact = Fact::new(Tag::Read).number(read.objects().len() as u64);
-            match read {
-                Read::Get { kind, key, .. } => self.add(fact.about(Name::object(kind, key))),
-                Read::Find { kind, query, .. } => {
-                    let about = Name { kind: &kind.kind, ..Name::default() };
-                    self.add(fact.about(about).detail(&secrets.scrub(&terms(query))));
-                }
+            let of_kind = fact.about(Name { kind: &read.kind().kind, ..Name::default() });
+            match (read, read.objects()) {
+                (Read::Get { kind, key, .. }, _) => self.add(fact.about(Name::object(kind, key))),
+                (Read::Find { kind, .. }, [one]) => self.add(fact.about(Name::object(kind, one.key()))),
+                (Read::Find { query, .. }, _) if query.owner_uid.is_some() => self.add(of_kind.detail(" of an owner")),
+                (Read::Find { query, .. }, _) => self.add(of_kind.detail(&secrets.scrub(&terms(query)))),
             }
+            kept += 1;
         }
-        self.omitted(decision.reads.len(), MOST_READS, "reads");
+        self.omitted(decision.reads.len(), kept, "reads");
         for (_, line) in decision.logs.iter().take(MOST_LOGS) {
             self.add(Fact::new(Tag::Logged).label(&decision.policy).detail(&secrets.scrub(line)));
         }
@@ -109,9 +114,8 @@ impl Draft {
         let answer = pass.decision.as_ref().map(|decision| &decision.answer);
         let actions = if let Some(Ok(Answer::Plan(plan))) = answer { plan.actions.as_slice() } else { &[] };
         // Where all do not fit, those that did nothing make room, and the last, which may have ended the plan, stays.
-        let is_worth_room = |step: &StepReport| {
-            pass.steps.len() <= MOST_STEPS || !matches!(step.effect, Effect::Suppressed)
-        };
+        let is_worth_room =
+            |step: &StepReport| pass.steps.len() <= MOST_STEPS || !matches!(step.effect, Effect::Suppressed);
         let mut kept = 0;
         for (index, (step, action)) in pass.steps.iter().zip(actions).enumerate() {
             if is_worth_room(step) && (kept < MOST_STEPS || index + 1 == pass.steps.len()) {

@@ -46,7 +46,10 @@ impl Episode {
     pub fn of(entry: &Entry<'_>) -> Self {
         let (head, facts) = (entry.head, Vec::from_iter(entry.facts()));
         let is_list = |tag| matches!(tag, Tag::Mapped | Tag::WokeReaders | Tag::Woken | Tag::Read | Tag::Suppressed);
-        let groups = facts.chunk_by(|a, b| a.tag == b.tag && is_list(a.tag));
+        let is_rest_of = |a: &Fact, b: &Fact| {
+            b.tag == Tag::Omitted && (b.label == "keys" || b.label == "reads" && a.tag == Tag::Read)
+        };
+        let groups = facts.chunk_by(|a, b| a.tag == b.tag && is_list(a.tag) || is_rest_of(a, b));
         Self {
             time: Timestamp::from_microsecond(entry.unix_us as i64).unwrap_or_default(),
             controller: entry.controller.to_owned(),
@@ -110,7 +113,11 @@ impl fmt::Display for Because<'_> {
 /// One line for facts of one tag.
 fn words(facts: &[Fact<'_>]) -> String {
     let Fact { tag, about, label, detail, number } = facts[0];
-    let list = |item: fn(&Fact<'_>) -> String| Vec::from_iter(facts.iter().map(item)).join(", ");
+    let list = |item: fn(&Fact<'_>) -> String| {
+        let item =
+            |fact: &Fact| if fact.tag == Tag::Omitted { format!("and {} more", fact.number) } else { item(fact) };
+        Vec::from_iter(facts.iter().map(item)).join(", ")
+    };
     let (why, action) = (Because(detail), action(&facts[0]));
     match tag {
         Tag::Created => format!("{about} was created, or entered the watch"),
@@ -138,7 +145,9 @@ fn words(facts: &[Fact<'_>]) -> String {
         Tag::Woken => format!("woken by {}", list(cause)),
         Tag::Read => format!("read {}", list(read)),
         Tag::Logged => format!("{label} logged{why}"),
-        Tag::Wrote => format!("wrote: {action}{}", if detail.is_empty() { String::new() } else { format!(" ({detail})") }),
+        Tag::Wrote => {
+            format!("wrote: {action}{}", if detail.is_empty() { String::new() } else { format!(" ({detail})") })
+        }
         Tag::Suppressed => format!("suppressed, as it would change nothing: {}", list(self::action)),
         Tag::Refused => format!("refused: {action}{why}"),
         Tag::Stale => format!("stopped, as the plan is out of date: {action}{why}"),
@@ -146,6 +155,7 @@ fn words(facts: &[Fact<'_>]) -> String {
         Tag::Did => format!("{action}{why}"),
         Tag::Unreached if number == 1 => format!("not carried out: {label}"),
         Tag::Unreached => format!("not carried out: {label} and {} more", number - 1),
+        Tag::Omitted if label == "reads" => format!("searched {number} times by owner, and found nothing"),
         Tag::Omitted => format!("and {number} more {label}"),
 
         Tag::Done if number == 0 => "done: it planned nothing".to_owned(),

@@ -81,7 +81,8 @@ struct Sight {
 
 impl Insight {
     pub fn new(options: &Options, dry_run: bool, roster: &Arc<Roster>) -> anyhow::Result<Self> {
-        let history = (options.history_size > 0).then(|| Arc::new(History::new(options.history_size as usize, dry_run)));
+        let history =
+            (options.history_size > 0).then(|| Arc::new(History::new(options.history_size as usize, dry_run)));
         let mut observers = Vec::<Arc<dyn Observer>>::new();
         if let Some(history) = &history {
             observers.push(history.clone());

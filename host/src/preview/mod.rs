@@ -76,7 +76,13 @@ impl<'a> Step<'a> {
                 let is_new = before.is_null();
                 let changes = predict::changes(&target.kind, action, before, after.clone());
                 let is_scale = matches!(action, Action::Patch { subresource: Some(name), .. } if name == "scale");
-                let detail = if is_new { "a new object" } else if is_scale { "through its scale" } else { "" };
+                let detail = if is_new {
+                    "a new object"
+                } else if is_scale {
+                    "through its scale"
+                } else {
+                    ""
+                };
                 (is_new || !changes.is_empty()).then_some((detail.to_owned(), changes))?
             }
             (Effect::Withheld { .. }, _, Action::Patch { .. }) => {
@@ -125,7 +131,11 @@ pub fn gist(action: &Action) -> String {
 /// The text with control characters escaped, so that it can neither forge a line nor steer a terminal.
 pub fn one_line(text: &str) -> String {
     text.chars().fold(String::new(), |mut line, c| {
-        if c.is_control() { line.extend(c.escape_default()) } else { line.push(c) }
+        if c.is_control() {
+            line.extend(c.escape_default())
+        } else {
+            line.push(c)
+        }
         line
     })
 }

@@ -2,7 +2,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::difference::{Difference, differences};
 use crate::model::{Action, Kind, PatchFormat};
@@ -17,28 +17,37 @@ pub fn changes(kind: &Kind, action: &Action, mut before: Value, mut after: Value
         keep_defaults(&before, &mut after, !matches!(action, Action::Apply { .. }));
     }
     for side in [&mut before, &mut after] {
-        if let Some(members) = side.as_object_mut() {
-            members.retain(|name, _| name != "apiVersion" && name != "kind");
-        }
+        // The heading names the object, and the server stores no empty metadata.
+        let is_empty = |value: &Value| *value == json!({}) || *value == json!([]);
         if let Some(metadata) = side.get_mut("metadata").and_then(Value::as_object_mut) {
-            let is_empty = |value: &Value| *value == serde_json::json!({}) || *value == serde_json::json!([]);
-            metadata.retain(|name, value| !matches!(&**name, "name" | "namespace" | "resourceVersion") && !is_empty(value));
+            metadata
+                .retain(|name, value| !matches!(&**name, "name" | "namespace" | "resourceVersion") && !is_empty(value));
         }
+        if let Some(members) = side.as_object_mut() {
+            members.retain(|name, value| {
+                !(name == "apiVersion" || name == "kind" || name == "metadata" && is_empty(value))
+            });
+        }
+    }
+    if before.is_null() {
+        before = json!({});
     }
     if !kind.is_secret() {
         return differences(&before, &after);
     }
     if let Some(Value::Object(entries)) = after.as_object_mut().and_then(|members| members.remove("stringData")) {
         let encoded = entries.iter().map(|(name, text)| (name, STANDARD.encode(text.as_str().unwrap_or_default())));
-        json_patch::merge(&mut after, &serde_json::json!({"data": Value::from_iter(encoded)}));
+        json_patch::merge(&mut after, &json!({"data": Value::from_iter(encoded)}));
     }
     // That a value changes is shown, but neither value.
     let changed = differences(&before, &after);
     [&mut before, &mut after].into_iter().for_each(redact::secret);
     let mut shown = differences(&before, &after);
     let hidden = changed.into_iter().filter(|change| shown.iter().all(|shown| shown.path != change.path));
-    let hidden = hidden.map(|Difference { path, .. }| {
-        Difference { path, before: redact::REDACTED.into(), after: redact::REDACTED.into() }
+    let hidden = hidden.map(|Difference { path, .. }| Difference {
+        path,
+        before: redact::REDACTED.into(),
+        after: redact::REDACTED.into(),
     });
     shown.extend(Vec::from_iter(hidden));
     shown
@@ -76,8 +85,6 @@ fn keep_defaults(live: &Value, planned: &mut Value, keep_items: bool) {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     fn applied(kind: &str, live: &Value, object: Value) -> Vec<String> {
@@ -90,7 +97,8 @@ mod tests {
     #[test]
     fn what_the_server_filled_in_is_no_change() {
         let ports = json!([{"containerPort": 80, "protocol": "TCP"}]);
-        let live = json!({"containers": [{"name": "a", "image": "1", "pull": "Always", "ports": ports}, {"name": "b"}]});
+        let live =
+            json!({"containers": [{"name": "a", "image": "1", "pull": "Always", "ports": ports}, {"name": "b"}]});
         let first = |image| json!({"name": "a", "image": image, "ports": [{"containerPort": 80}]});
         assert_eq!(applied("Pod", &live, json!({"containers": [first("1"), {"name": "b"}]})), [""; 0]);
         assert_eq!(

@@ -23,7 +23,8 @@ impl Told {
             let mut told = Self::default();
             for one in &decision.reads {
                 let kind = Kind::new(&one.api_version, &one.kind);
-                let objects: Vec<_> = one.objects.iter().map(|json| read::object(&kind, json)).collect::<Result<_, _>>()?;
+                let objects: Vec<_> =
+                    one.objects.iter().map(|json| read::object(&kind, json)).collect::<Result<_, _>>()?;
                 match &one.question {
                     Question::Get(key) => drop(told.gets.insert(Target::new(&kind, key), objects.first().cloned())),
                     Question::Find(text) => {
@@ -52,7 +53,9 @@ pub struct Answers<'a> {
 impl Answers<'_> {
     fn look_up<T>(&self, find: impl Fn(&Told) -> Option<T>, asked: impl Fn() -> String) -> Result<T, Failure> {
         let found = self.told.get(self.current.load(Ordering::Relaxed)).into_iter().chain(self.told).find_map(find);
-        found.ok_or_else(|| Failure::new(FailureKind::Unanswered, format!("it reads {}, which was never recorded", asked())))
+        found.ok_or_else(|| {
+            Failure::new(FailureKind::Unanswered, format!("it reads {}, which was never recorded", asked()))
+        })
     }
 }
 

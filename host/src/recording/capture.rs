@@ -185,7 +185,11 @@ impl<'a> Capture<'a> {
         self.values.scrub_value(&mut value);
         // A Secret may well hold its own namespace or an object's name, and a record must still say what it is about.
         for pointer in ["/apiVersion", "/kind", "/metadata/name", "/metadata/namespace"] {
-            value.pointer_mut(pointer).into_iter().zip(whole.pointer(pointer)).for_each(|(to, from)| to.clone_from(from));
+            value
+                .pointer_mut(pointer)
+                .into_iter()
+                .zip(whole.pointer(pointer))
+                .for_each(|(to, from)| to.clone_from(from));
         }
         (value != whole || whole.is_null()).then(|| value.to_string())
     }
@@ -229,8 +233,10 @@ impl<'a> Capture<'a> {
                     }
                     for (name, value) in &mut response.headers {
                         let name = name.to_ascii_lowercase();
-                        let is_credential = ["cookie", "authorization", "token", "key"].iter().any(|word| name.contains(word));
-                        *value = if is_credential { REDACTED.to_owned() } else { self.values.scrub(value).into_owned() };
+                        let is_credential =
+                            ["cookie", "authorization", "token", "key"].iter().any(|word| name.contains(word));
+                        *value =
+                            if is_credential { REDACTED.to_owned() } else { self.values.scrub(value).into_owned() };
                     }
                 }
                 Progress::Failed(why) => *why = self.values.scrub(why).into_owned(),

@@ -38,7 +38,9 @@ fn gist(result: &Returned) -> String {
         Returned::Keys(found) => keys(found),
         Returned::Plan(plan) if plan.actions.is_empty() => "a plan with no action".to_owned(),
         Returned::Plan(plan) => Vec::from_iter(plan.actions.iter().take(10).map(|action| parts(action).0)).join(", "),
-        Returned::Failure { kind, message } => format!("a failure ({kind}: {})", message.lines().next().unwrap_or_default()),
+        Returned::Failure { kind, message } => {
+            format!("a failure ({kind}: {})", message.lines().next().unwrap_or_default())
+        }
         Returned::Withheld(_) => "withheld".to_owned(),
     }
 }
@@ -53,7 +55,10 @@ pub fn results(was: &Returned, now: &Returned, secrets: &Secrets) -> Vec<Contras
     };
     for Contrast { what, fields } in &mut found {
         *what = secrets.scrub(what).into_owned();
-        fields.iter_mut().flat_map(|field| [&mut field.before, &mut field.after]).for_each(|side| secrets.scrub_value(side));
+        fields
+            .iter_mut()
+            .flat_map(|field| [&mut field.before, &mut field.after])
+            .for_each(|side| secrets.scrub_value(side));
     }
     found
 }
@@ -111,19 +116,26 @@ mod tests {
     fn told(was: Value, now: Value) -> Vec<String> {
         let plan = |actions| json!({"plan": {"actions": actions, "keepGoing": false, "outcome": "done"}});
         let [was, now] = [was, now].map(|actions| serde_json::from_value(plan(actions)).unwrap());
-        let lines = |found: Contrast| [found.what].into_iter().chain(found.fields.into_iter().map(|field| field.to_string()));
+        let lines =
+            |found: Contrast| [found.what].into_iter().chain(found.fields.into_iter().map(|field| field.to_string()));
         results(&was, &now, &Secrets::default()).into_iter().flat_map(lines).collect()
     }
 
     #[test]
     fn actions_are_paired_by_what_they_do_to_which_object() {
-        let create = |kind, name, data| json!({"create": {"object": {"kind": kind, "metadata": {"name": name}, "data": data}}});
+        let create =
+            |kind, name, data| json!({"create": {"object": {"kind": kind, "metadata": {"name": name}, "data": data}}});
         let (a, b, forget) = (create("ConfigMap", "a", 1), create("ConfigMap", "b", 1), json!({"forget": {"id": "x"}}));
         assert_eq!(told(json!([a, b]), json!([a, b])), [""; 0]);
         assert_eq!(told(json!([a, b]), json!([b, a])), ["changed: the order of the actions"]);
         assert_eq!(
             told(json!([a, b]), json!([forget, create("ConfigMap", "b", 2)])),
-            ["new: forget x", "changed: create ConfigMap b", "- object.data: 1\n+ object.data: 2", "no longer: create ConfigMap a"]
+            [
+                "new: forget x",
+                "changed: create ConfigMap b",
+                "- object.data: 1\n+ object.data: 2",
+                "no longer: create ConfigMap a"
+            ]
         );
         let secrets = [1, 2].map(|data| json!([create("Secret", "a", data)]));
         assert_eq!(told(secrets[0].clone(), secrets[1].clone()), ["changed: create Secret a, in its Secret data"]);

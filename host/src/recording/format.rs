@@ -157,7 +157,10 @@ pub enum Returned {
     Keys(Vec<Key>),
     /// With the values of headers and keys redacted, and Secrets too unless the controller has `secrets`.
     Plan(Plan),
-    Failure { kind: String, message: String },
+    Failure {
+        kind: String,
+        message: String,
+    },
     /// Why the result is left out, and the call cannot be repeated.
     Withheld(String),
 }
@@ -212,7 +215,9 @@ impl FieldTree {
     pub fn of(fields: &Fields) -> Self {
         Self(match fields {
             Fields::All => None,
-            Fields::Only(members) => Some(members.iter().map(|(name, below)| (name.clone(), Self::of(below))).collect()),
+            Fields::Only(members) => {
+                Some(members.iter().map(|(name, below)| (name.clone(), Self::of(below))).collect())
+            }
         })
     }
 

@@ -92,20 +92,23 @@ impl Recording {
     }
 
     fn controller(&self, digest: &str) -> Result<Rc<Controller>, String> {
-        let parsed = serde_json::from_slice(&self.attachment(digest, format::controller_file)?);
+        let parsed = serde_json::from_slice::<Controller>(&self.attachment(digest, format::controller_file)?);
         parsed.map(Rc::new).map_err(|cause| format!("its controller makes no sense: {cause}"))
     }
 
     /// Visits each good record, oldest first. An error of `visit` counts as damage to that record.
     pub fn read(&self, mut visit: impl FnMut(Entry) -> Result<(), String>) -> Vec<Damage> {
-        let (mut controllers, mut damage) = (HashMap::new(), Vec::<Damage>::new());
+        let (mut controllers, mut damage) = (HashMap::<String, _>::new(), Vec::<Damage>::new());
         for path in &self.files {
             let file = path.display().to_string();
-            let mut note = |line, cause: String, cut_short| {
-                match damage.iter_mut().rev().take(8).find(|known| known.file == file && known.cause == cause) {
-                    Some(known) if !cut_short => known.lines += 1,
-                    _ => damage.push(Damage { file: file.clone(), line, lines: 1, cause, cut_short }),
-                }
+            let mut note = |line, cause: String, cut_short: bool| match damage
+                .iter_mut()
+                .rev()
+                .take(8)
+                .find(|known| known.file == file && known.cause == cause)
+            {
+                Some(known) if !cut_short => known.lines += 1,
+                _ => damage.push(Damage { file: file.clone(), line, lines: 1, cause, cut_short }),
             };
             let mut reader = match File::open(path) {
                 Ok(opened) => BufReader::new(opened),

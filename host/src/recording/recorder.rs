@@ -59,12 +59,14 @@ impl Observer for Recorder {
             Err(cause) => return tracing::warn!(cause = cause.to_string(), "cannot record a controller"),
         };
         let digest = format::sha256(&text);
-        let modules = program.policies.values().map(|policy| (format::module_file(&policy.digest), policy.module.clone()));
+        let modules =
+            program.policies.values().map(|policy| (format::module_file(&policy.digest), policy.module.clone()));
         let mut attachments = Vec::from_iter(modules.chain([(format::controller_file(&digest), text.into())]));
         attachments.sort();
         attachments.dedup();
         let mut versions = self.versions.lock();
-        versions.retain(|version| version.program.strong_count() > 0 && version.program.as_ptr() != Arc::as_ptr(program));
+        versions
+            .retain(|version| version.program.strong_count() > 0 && version.program.as_ptr() != Arc::as_ptr(program));
         versions.push(Arc::new(Version { program: Arc::downgrade(program), digest, attachments }));
     }
 

@@ -140,7 +140,8 @@ pub fn try_with(program: &Arc<Program>, entry: &Entry) -> Result<Finding, String
         return Ok(Finding::Unfit(why));
     }
     let (told, current) = (Told::of(&entry.record)?, AtomicUsize::new(0));
-    let trial = Trial { program, entry, answers: Answers { controller: &entry.controller, told: &told, current: &current } };
+    let trial =
+        Trial { program, entry, answers: Answers { controller: &entry.controller, told: &told, current: &current } };
     let finding = match &entry.record.occasion {
         Occasion::Event { source, screened, keys, dropped_by, .. } => {
             let was = dropped_by.as_ref().map_or_else(|| enqueued(keys), |policy| format!("dropped by {policy}"));
@@ -193,7 +194,8 @@ impl Trial<'_> {
             self.vouch_for_object(&program.policies[&**policy], kind, object)?;
         }
         let failed = decisions.iter().find_map(|decision| Some((&decision.policy, decision.answer.as_ref().err()?)));
-        let had_failed = entry.record.decisions.iter().any(|decision| matches!(decision.result, Returned::Failure { .. }));
+        let had_failed =
+            entry.record.decisions.iter().any(|decision| matches!(decision.result, Returned::Failure { .. }));
         if capture::destination(&end).0 == keys && failed.is_some() == had_failed {
             return Ok(Finding::Identical);
         }
@@ -216,7 +218,8 @@ impl Trial<'_> {
             let is_selected = |change: &Change| selects(new, change.object());
             is_same_selection(&entry.controller.sources[0], new) || entry.change.as_ref().is_none_or(is_selected)
         };
-        if manifest.primary().map(|new| &new.kind) != entry.kind.as_ref() || !manifest.primary().is_none_or(is_selected) {
+        if manifest.primary().map(|new| &new.kind) != entry.kind.as_ref() || !manifest.primary().is_none_or(is_selected)
+        {
             return Ok(Finding::Different(vec![Contrast::new("reconciled", "outside the `for` source")]));
         }
         let now = decide(&manifest.sources, program.reconciler(), input, moment(entry, 0), &mut self.answers);
@@ -252,7 +255,10 @@ impl Trial<'_> {
         };
         let reselected = decision.reads.iter().map(|read| read.kind()).find(|kind| !is_selected_alike(kind));
         let reselected = reselected.map(|kind| {
-            format!("policy {}: it reads {}, of which other objects were selected when recording", policy.name, kind.kind)
+            format!(
+                "policy {}: it reads {}, of which other objects were selected when recording",
+                policy.name, kind.kind
+            )
         });
         unanswered(decision).or(reselected).map_or(Ok(()), |why| Err(Finding::Unrecorded(why)))
     }
@@ -261,7 +267,10 @@ impl Trial<'_> {
         let (name, fields) = (&policy.name, policy.fields_of(kind));
         let mut sources = self.entry.controller.sources.iter().filter(|source| source.is_of(kind));
         if !sources.all(|source| source.fields.to_fields().covers(fields)) && !self.is_uncached(kind) {
-            Err(Finding::Unrecorded(format!("policy {name}: it needs fields of {} that were never recorded", kind.kind)))
+            Err(Finding::Unrecorded(format!(
+                "policy {name}: it needs fields of {} that were never recorded",
+                kind.kind
+            )))
         } else if self.entry.record.redacted && object.show(fields).contains(REDACTED) {
             Err(Finding::Unfit(format!("policy {name}: it would be shown a Secret's data, which is redacted")))
         } else {

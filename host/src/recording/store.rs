@@ -64,7 +64,9 @@ impl Store {
         }
         tempfile::tempfile_in(directory)?;
         let mut attached = BTreeMap::new();
-        for (folder, name_of) in [("controllers", format::controller_file as fn(&str) -> String), ("modules", format::module_file)] {
+        for (folder, name_of) in
+            [("controllers", format::controller_file as fn(&str) -> String), ("modules", format::module_file)]
+        {
             for entry in fs::read_dir(directory.join(folder)).into_iter().flatten().flatten() {
                 let name = entry.file_name().display().to_string();
                 let (digest, path) = (name.split('.').next().unwrap_or_default(), format!("{folder}/{name}"));
@@ -75,7 +77,8 @@ impl Store {
         }
         let found = segments(directory)?;
         let next_number = found.last().map_or(1, |(number, _)| number + 1);
-        let segments = found.into_iter().map(|(_, path)| Segment::survey(directory, path)).collect::<io::Result<_>>()?;
+        let segments =
+            found.into_iter().map(|(_, path)| Segment::survey(directory, path)).collect::<io::Result<_>>()?;
         Ok(Self { directory: directory.to_owned(), size, segments, open: None, next_number, attached, _lock: lock })
     }
 
@@ -91,7 +94,8 @@ impl Store {
         }
         self.make_room(bytes, attachments)?;
         let known = self.segments.back().filter(|_| self.open.is_some()).map(|last| &last.needs);
-        let new = Vec::from_iter(attachments.iter().filter(|(name, _)| known.is_none_or(|known| !known.contains(name))));
+        let new =
+            Vec::from_iter(attachments.iter().filter(|(name, _)| known.is_none_or(|known| !known.contains(name))));
         new.iter().try_for_each(|(name, content)| self.attach(name, content))?;
 
         let mut file = self.open.take().map_or_else(|| self.begin_segment(), Ok)?;
@@ -166,7 +170,8 @@ impl Segment {
             controllers.extend(scan::string_at(&start, &["record", "controller"]).map(String::from));
         }
         let mut needs = BTreeSet::new();
-        for name in controllers.iter().filter(|digest| format::is_sha256(digest)).map(|id| format::controller_file(id)) {
+        for name in controllers.iter().filter(|digest| format::is_sha256(digest)).map(|id| format::controller_file(id))
+        {
             let text = fs::read(directory.join(&name)).unwrap_or_default();
             let policies = serde_json::from_slice::<Controller>(&text).into_iter().flat_map(|found| found.policies);
             needs.extend(policies.map(|(_, policy)| format::module_file(&policy.module)).chain([name]));
@@ -184,7 +189,8 @@ mod tests {
     /// A record of that version of a controller, whose module takes a quarter of the size.
     fn record(version: u8, number: usize) -> (String, Attachments) {
         let module = vec![version; SIZE as usize / 4];
-        let policy = serde_json::json!({"module": format::sha256(&module), "context": {}, "memoryBytes": 1, "timeMs": 1});
+        let policy =
+            serde_json::json!({"module": format::sha256(&module), "context": {}, "memoryBytes": 1, "timeMs": 1});
         let controller = serde_json::json!({
             "format": 1, "host": "", "name": "a", "secrets": false, "sources": [], "policies": {"a": policy},
         });

@@ -57,12 +57,14 @@ pub fn to_test(entry: &Entry, manifests: &[String]) -> anyhow::Result<String> {
         bail!("record {id} cannot become a case: {why}");
     }
     let value = |json: &Json| serde_json::from_str::<Value>(json.get());
-    let mut objects = Vec::from_iter(record.decisions.iter().flat_map(|decision| &decision.reads).flat_map(|read| &read.objects));
+    let mut objects =
+        Vec::from_iter(record.decisions.iter().flat_map(|decision| &decision.reads).flat_map(|read| &read.objects));
     let failure = record.decisions.iter().find_map(|decision| match &decision.result {
         Returned::Failure { kind, .. } => Some(kind),
         _ => None,
     });
-    let mut step = Step { seed: record.decisions.iter().find_map(|decision| decision.seed.as_deref()), ..Step::default() };
+    let mut step =
+        Step { seed: record.decisions.iter().find_map(|decision| decision.seed.as_deref()), ..Step::default() };
     match &record.occasion {
         Occasion::Event { screened: false, .. } => {
             bail!("record {id} cannot become a case: its event went past the predicates, as none does in a case")
@@ -88,7 +90,8 @@ pub fn to_test(entry: &Entry, manifests: &[String]) -> anyhow::Result<String> {
     let mut given = BTreeMap::new();
     for object in objects.into_iter().map(value) {
         let object = object?;
-        let address = [&object["kind"], &object["apiVersion"], &object["metadata"]["namespace"], &object["metadata"]["name"]];
+        let address =
+            [&object["kind"], &object["apiVersion"], &object["metadata"]["namespace"], &object["metadata"]["name"]];
         given.insert(address.map(Value::to_string), object);
     }
     let now_ms = record.decisions.last().map(|decision| jiff::Timestamp::from_millisecond(decision.now_ms as i64));
@@ -96,12 +99,19 @@ pub fn to_test(entry: &Entry, manifests: &[String]) -> anyhow::Result<String> {
         manifest: manifests,
         controller: &controller.name,
         now: now_ms.transpose()?.unwrap_or(record.time),
-        cluster_scoped: controller.sources.iter().filter(|source| !source.namespaced).map(|source| &*source.kind).collect(),
+        cluster_scoped: controller
+            .sources
+            .iter()
+            .filter(|source| !source.namespaced)
+            .map(|source| &*source.kind)
+            .collect(),
         given: given.into_values().collect(),
         steps: [step],
     };
-    let case = Case { api_version: API_VERSION, kind: "Test", metadata: json!({"name": format!("recorded-{id}")}), spec };
-    let about = format!("{} of {}", if entry.is_event() { "An event" } else { "A reconcile" }, one_line(&entry.subject()));
+    let case =
+        Case { api_version: API_VERSION, kind: "Test", metadata: json!({"name": format!("recorded-{id}")}), spec };
+    let about =
+        format!("{} of {}", if entry.is_event() { "An event" } else { "A reconcile" }, one_line(&entry.subject()));
     let yaml = serde_saphyr::to_string(&case)?;
     Ok(format!("# {about}. It expects what was recorded; `manifest` is relative to this file.\n{yaml}"))
 }

@@ -196,7 +196,8 @@ pub fn secret(secret: &mut Value) {
 /// Redacts the Secret that an action writes.
 pub fn action(action: &mut Action) {
     if secret_body(action).is_some()
-        && let Action::Apply { object: body, .. } | Action::Create { object: body } | Action::Patch { body, .. } = action
+        && let Action::Apply { object: body, .. } | Action::Create { object: body } | Action::Patch { body, .. } =
+            action
     {
         secret(body);
     }

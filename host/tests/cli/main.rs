@@ -1,7 +1,9 @@
 //! The binary as a user runs it, with no cluster.
 
 mod check;
+mod explain;
 mod new;
 mod rbac;
+mod replay;
 mod support;
 mod test;

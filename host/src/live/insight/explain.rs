@@ -39,8 +39,14 @@ pub struct Standing {
 }
 
 /// `past` is `None` where the history is off. The error says what is wrong with the question.
-pub fn explain(subject: &Subject, members: &[Member], past: Option<&Past>, limit: usize) -> Result<Explanation, String> {
-    let kinds: BTreeSet<_> = members.iter().flat_map(|member| member.sources_of(subject)).map(|source| &source.kind).collect();
+pub fn explain(
+    subject: &Subject,
+    members: &[Member],
+    past: Option<&Past>,
+    limit: usize,
+) -> Result<Explanation, String> {
+    let kinds: BTreeSet<_> =
+        members.iter().flat_map(|member| member.sources_of(subject)).map(|source| &source.kind).collect();
     let kind = kinds.first().copied();
     if let Some((one, other)) = kind.zip(kinds.iter().find(|other| Some(other.group()) != kind.map(Kind::group))) {
         let [one, other] = [one, other].map(|kind| format!("{}.{}", kind.kind, kind.group()));
@@ -54,7 +60,10 @@ pub fn explain(subject: &Subject, members: &[Member], past: Option<&Past>, limit
     let name = kind.map_or(Name::key(&key), |kind| Name::object(kind, &key));
     let is_own_key = |member: &Member| match member.program.manifest.primary() {
         Some(primary) => subject.is_of(primary) || kind.is_none(),
-        None => kind.is_none() || member.sources_of(subject).any(|source| source.section != Section::Reads && source.mapper.is_none()),
+        None => {
+            kind.is_none()
+                || member.sources_of(subject).any(|source| source.section != Section::Reads && source.mapper.is_none())
+        }
     };
     let owners: Vec<_> = members.iter().filter(|member| is_own_key(member)).map(Member::name).collect();
     let entries = past.unwrap_or(&none).concerning(
@@ -128,7 +137,9 @@ fn locate(subject: &Subject, kind: Option<&Kind>, members: &[Member], past: &Pas
             let store = feed.store();
             match subject.namespace {
                 Some(_) => known.extend(store.get(&Key::new(None, subject.name)).map(|object| object.key().clone())),
-                None => known.extend(store.objects().map(|object| object.key()).filter(|key| key.name() == subject.name).cloned()),
+                None => known.extend(
+                    store.objects().map(|object| object.key()).filter(|key| key.name() == subject.name).cloned(),
+                ),
             }
         }
     }
@@ -171,9 +182,9 @@ fn role(source: &Source) -> String {
 /// What narrows a source, or nothing.
 pub fn scope(source: &Source) -> String {
     let terms = [
-        ("in", source.namespaces.join(", ")),
         ("labelled", source.labels.to_string()),
         ("with", source.field_selector.to_string()),
+        ("in", source.namespaces.join(", ")),
     ];
     let terms = terms.iter().filter(|(_, term)| !term.is_empty()).map(|(word, term)| format!("{word} {term}"));
     Vec::from_iter(terms).join(" ")

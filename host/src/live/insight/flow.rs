@@ -19,7 +19,13 @@ pub fn controller(out: &mut String, member: &Member, history: Option<(&History, 
         (None, None) => ("held", "standby"),
         (None, Some(_)) => ("good", "running"),
     };
-    html!(out, r#"<section class="controller"><h2>{} <span class="state {}">{}</span></h2>"#, manifest.name, class, state);
+    html!(
+        out,
+        r#"<section class="controller"><h2>{} <span class="state {}">{}</span></h2>"#,
+        manifest.name,
+        class,
+        state
+    );
     html!(out, r#"<div class="flow"><div class="lanes"><div class="lane titles">"#);
     html!(out, "<h3>Sources</h3><h3>Predicates</h3><h3>Mapping</h3></div>");
     for (index, source) in manifest.sources.iter().enumerate() {
@@ -45,7 +51,13 @@ pub fn controller(out: &mut String, member: &Member, history: Option<(&History, 
 
 /// A count and its word. It has its colour only above zero.
 fn figure(out: &mut String, count: u64, word: &str, class: &str) {
-    html!(out, r#"<span class="figure {}"><b>{}</b> {}</span>"#, if count > 0 { class } else { "zero" }, Count(count), word);
+    html!(
+        out,
+        r#"<span class="figure {}"><b>{}</b> {}</span>"#,
+        if count > 0 { class } else { "zero" },
+        Count(count),
+        word
+    );
 }
 
 fn lane(out: &mut String, member: &Member, source: &Source, counts: &SourceCounts) {
@@ -56,9 +68,10 @@ fn lane(out: &mut String, member: &Member, source: &Source, counts: &SourceCount
     };
     html!(out, r#"<div class="lane {}"><div class="stage"><div class="box source">"#, section);
     html!(out, r#"<h4 title="{}">{} <i>{}</i></h4>"#, source.kind, source.kind.kind, section);
-    html!(out, r#"<small title="{0}">{0}</small>"#, scope(source));
+    html!(out, r#"<small title="{0}">{0}</small>"#, scope(source).trim_start_matches("labelled "));
     let feeds = member.wiring.iter().flat_map(|wiring| wiring.feeds_of(&source.kind));
-    let own = feeds.filter(|feed| feed.scope.labels == source.labels && feed.scope.field_selector == source.field_selector);
+    let own =
+        feeds.filter(|feed| feed.scope.labels == source.labels && feed.scope.field_selector == source.field_selector);
     figure(out, own.map(|feed| feed.store().objects().len() as u64).sum(), "cached", "plain");
     figure(out, counts.events, "events", "plain");
     if counts.ignored > 0 {
@@ -129,7 +142,8 @@ fn troubled(out: &mut String, program: &Program, controller: &Controller, past: 
     keys.sort_by_key(|(_, waits)| std::cmp::Reverse((waits.slowed, waits.failures)));
     let more = keys.len().saturating_sub(MOST_TROUBLED);
     keys.truncate(MOST_TROUBLED);
-    let mut last = BTreeMap::from_iter(keys.iter().map(|(key, _)| ((key.namespace().unwrap_or_default(), key.name()), None)));
+    let mut last =
+        BTreeMap::from_iter(keys.iter().map(|(key, _)| ((key.namespace().unwrap_or_default(), key.name()), None)));
     let entries = past.into_iter().flat_map(Past::entries);
     for entry in entries.filter(|entry| entry.head.tag == Tag::Reconciled && entry.controller == controller.name()) {
         last.entry((entry.head.about.namespace, entry.head.about.name)).and_modify(|last| *last = Some(entry));
@@ -141,7 +155,8 @@ fn troubled(out: &mut String, program: &Program, controller: &Controller, past: 
     html!(out, r#"<table class="troubled"><tr><th>Key</th><th>State</th><th>Cause</th><th>Next</th></tr>"#);
     for (key, waits) in &keys {
         let namespace = key.namespace().unwrap_or_default();
-        let link = serde_urlencoded::to_string([("object", &*format!("{kind}/{}", key.name())), ("namespace", namespace)]);
+        let link =
+            serde_urlencoded::to_string([("object", &*format!("{kind}/{}", key.name())), ("namespace", namespace)]);
         let steps = last[&(namespace, key.name())].map(|entry| Episode::of(&entry).steps).unwrap_or_default();
         let cause = steps.into_iter().rfind(|step| step.is_trouble()).map(|step| step.text).unwrap_or_default();
         let (class, state) = if waits.slowed { ("held", "looping") } else { ("bad", "failing") };

@@ -42,7 +42,9 @@ impl<'a> Subject<'a> {
             [kind, own, name] if namespace.is_none_or(|given| given == own) => {
                 return Ok(Self { kind, namespace: Some(own), name });
             }
-            [_, own, _] => return Err(format!("two namespaces are given: {own} and {}", namespace.unwrap_or_default())),
+            [_, own, _] => {
+                return Err(format!("two namespaces are given: {own} and {}", namespace.unwrap_or_default()));
+            }
             _ => {}
         }
         Err("expected KIND/NAME or KIND/NAMESPACE/NAME, such as pod/web-0".to_owned())
@@ -59,9 +61,8 @@ impl<'a> Subject<'a> {
         let (name, group) = written.split_once('.').map_or((&*written, None), |(name, group)| (name, Some(group)));
         let long = SHORT_NAMES.iter().find(|(short, _)| *short == name).map_or(name, |(_, long)| long);
         let (kind, version) = (&source.kind, source.kind.api_version.rsplit('/').next().unwrap_or_default());
-        let is_group = |group: &str| {
-            group == kind.group() || group == format!("{version}.{}", kind.group()).trim_end_matches('.')
-        };
+        let is_group =
+            |group: &str| group == kind.group() || group == format!("{version}.{}", kind.group()).trim_end_matches('.');
         let is_named = [name, long].iter().any(|name| kind.kind.eq_ignore_ascii_case(name))
             || source.resource.clone().unwrap_or_else(|| kinds::plural(kind)) == name;
         is_named && group.is_none_or(is_group)

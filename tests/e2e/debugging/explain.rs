@@ -1,0 +1,116 @@
+//! `trimtab explain`.
+
+use trimtab_testbed::host::Output;
+use trimtab_testbed::prelude::*;
+use trimtab_testbed::{paths, puppet};
+
+use super::{Peer, assert_keeps_secrets, secret, shows};
+
+fn explain(host: &Host, arguments: &str) -> Output {
+    trimtab(["explain", "--server", &format!("http://{}", host.address)].into_iter().chain(arguments.split(' ')))
+}
+
+#[track_caller]
+fn tells(host: &Host, object: &str, parts: &[&str]) -> String {
+    shows(parts, || explain(host, &format!("{object} --limit 50")).success())
+}
+
+#[test]
+fn it_follows_a_pod_s_events_through_the_predicate_and_the_mapper_to_the_write() {
+    let ns = Namespace::shared("explain");
+    let manifest = std::fs::read_to_string(paths::repository("policies/manifests/pod-restart.yaml")).unwrap();
+    let (host, kubelet) = (ns.host(manifest).start(), ns.kubelet());
+    let app = ns.create(WEB_APP.object("shop", json!({"spec": {}})));
+    ns.create(owned_by(&app, deployment("shop", 1)));
+    let pod = &kubelet.wait_for_pods("app=shop", 1)[0];
+    kubelet.run(pod, false);
+    tells(&host, &format!("pod/{pod}"), &["changed", "status", "dropped"]);
+    ns.merge(POD, pod, json!({"metadata": {"labels": {"colour": "green"}}}));
+    tells(&host, &format!("po/{pod}"), &["changed: metadata.labels.colour", "dropped", "pod-restart"]);
+
+    kubelet.restart_container(pod);
+    let key = format!("{}/shop", ns.name);
+    let reconcile = [
+        &*format!("WebApp {key} was reconciled"),
+        "read ",
+        &format!("wrote: patch WebApp {key} (metadata.annotations.\"trimtab.dev/restarts\")"),
+        "Warning ContainerRestarted",
+    ];
+    let event =
+        ["status.containerStatuses[0].restartCount", "kept by pod-restart", &format!("by pod-restart to {key}")];
+    println!("{}", tells(&host, &format!("Pods/{pod}"), &[&["watches every Pod"], &event[..], &reconcile].concat()));
+    ns.merge_status(WEB_APP, "shop", json!({"note": "another operator's"}));
+    let own = ["reconciles every WebApp", "runs next when something changes"];
+    println!(
+        "{}",
+        tells(
+            &host,
+            "webapp.example.com/shop",
+            &[&own[..], &event, &reconcile, &["changed: status", "dropped"]].concat()
+        )
+    );
+    tells(&host, "deploy/shop", &["reads every Deployment", "was created"]);
+
+    let json = |object: &str| {
+        let output = explain(&host, &format!("{object} -n {} -o json", ns.name)).success();
+        serde_json::from_str::<Value>(&output).unwrap()
+    };
+    assert_eq!(json("webapp/shop")["cached"], true);
+    assert!(items(&json("webapp/shop")["history"]).iter().any(|episode| episode["type"] == "reconciled"));
+    assert_eq!((&json("pod/none")["cached"], &json("service/shop")["watched"]), (&json!(false), &json!(false)));
+    tells(&host, "pod/none", &["is not in the cache"]);
+    tells(&host, "service/shop", &["No controller watches the kind service", "Deployment, Pod, ReplicaSet, WebApp"]);
+    let wrong = explain(&host, "shop");
+    assert!(wrong.code == Some(1) && wrong.stderr.contains("expected KIND/NAME"), "{wrong:?}");
+}
+
+#[test]
+fn it_says_what_was_unmapped_suppressed_and_refused_and_when_a_key_runs_next() {
+    let ns = Namespace::shared("explain");
+    let spec = json!({
+        "watches": [CONFIG_MAP.with(json!({}))],
+        "reads": [SERVICE.with(json!({}))],
+        "writes": [WIDGET.with(json!({"verbs": ["status"]})), CONFIG_MAP.with(json!({"verbs": ["create"]}))],
+    });
+    let host = ns.host(puppet::controller("widgets", json!([puppet::copy_size()]), spec)).start();
+    let steps = json!([{"get": SERVICE.with(json!({"as": "service", "name": "db"}))}, {"requeueAfterMs": 7_200_000}]);
+    ns.create(puppet::widget("timed", json!({"size": 1, "do": steps})));
+    tells(&host, "widget/timed", &["runs next in 2 h", "/db (absent)", "wrote: patch", "status.size", "again in 2 h"]);
+    let service = ns.create(SERVICE.object("db", json!({"spec": {"clusterIP": "None"}})));
+    tells(&host, "svc/db", &["was created", "/timed, which had read it", "(which it had read)", "suppressed"]);
+
+    ns.create(owned_by(&service, CONFIG_MAP.object("stray", json!({}))));
+    tells(&host, "cm/stray", &["mapped to no key: its controller is a Service, not a Widget"]);
+
+    let steps = json!([{"create": CONFIG_MAP.object("bad", json!({"data": {"no spaces": ""}}))}, {"notify": {"reason": "Made"}}]);
+    ns.create(puppet::widget("refused", json!({"do": steps})));
+    let parts = ["failures", "woken by a retry", "refused: create ConfigMap", "422 Invalid", "not carried out: notify"];
+    tells(&host, "widget/refused", &parts);
+    ns.create(puppet::widget("trapped", json!({"do": [{"panic": "first\n\u{1b}[2Jsecond"}]})));
+    assert!(!tells(&host, "widget/trapped", &["failed: trap", "second"]).contains('\u{1b}'));
+    ns.delete(WIDGET, "timed");
+    tells(&host, "widget/timed", &["was deleted", "was reconciled", "is not in the cache"]);
+}
+
+#[test]
+fn no_secret_is_told_even_where_a_policy_quotes_it() {
+    let (ns, peer) = (Namespace::shared("explain"), Peer::start());
+    let spec = json!({
+        "watches": [SECRET.with(json!({"predicates": ["puppet"]}))],
+        "policies": {"puppet": puppet::policy(json!({"filter": [{"keep": "saw ${object/data/password}"}]}))},
+        "calls": [{"origin": peer.origin}],
+    });
+    let launch = ns.host(puppet::controller("widgets", json!([]), spec)).flags(["--allow-loopback-calls"]);
+    let host = launch.start();
+    ns.create(secret("db"));
+    let about_secret = tells(&host, "secret/db", &["kept by puppet: saw [redacted]"]);
+    let read = json!({"get": SECRET.with(json!({"as": "db", "name": "db"}))});
+    let steps = json!([read, peer.call(), {"log": "using ${db/data/password}"}, {"retry": "not ${db/data/password}"}]);
+    ns.create(puppet::widget("a", json!({"size": 42, "do": steps})));
+    let about_widget = tells(&host, "widget/a", &["using [redacted]", "ping: GET /ping", "retry: not [redacted]"]);
+    let page = shows(&["failing", "not [redacted]"], || host.get("/").body);
+    assert_keeps_secrets(&[about_secret, about_widget, page].concat());
+
+    let forgetful = launch.flags(["--history-size", "0"]).start();
+    assert!(!tells(&forgetful, "widget/a", &["The history is off"]).contains("was reconciled"));
+}
