@@ -10,7 +10,7 @@ const MOST_FIELDS: usize = 6;
 /// Below this, a difference is named by its ancestor.
 const MOST_STEPS: usize = 12;
 
-/// The first few paths, joined by commas. Both texts are compact JSON objects.
+/// The first few paths, joined by commas. Both texts are JSON objects.
 pub fn fields(before: &str, after: &str) -> String {
     let mut walk = Walk { before, after, alike: 0, path: Vec::new(), found: String::new(), count: 0 };
     walk.measure();
@@ -48,8 +48,10 @@ impl<'a> Walk<'a> {
     }
 
     /// Passes bytes that are alike.
-    fn skip(&mut self, bytes: usize) {
-        (self.before, self.after, self.alike) = (&self.before[bytes..], &self.after[bytes..], self.alike - bytes);
+    fn skip(&mut self, bytes: usize) -> Option<()> {
+        (self.before, self.after) = (self.before.get(bytes..)?, self.after.get(bytes..)?);
+        self.alike = self.alike.checked_sub(bytes)?;
+        Some(())
     }
 
     /// Passes a stretch of each text that differs.
@@ -61,6 +63,10 @@ impl<'a> Walk<'a> {
     /// The next value, if it and the byte after it are alike.
     fn same_value(&self) -> Option<&'a str> {
         Scanner::new(&self.before[..self.alike]).value().filter(|value| value.len() < self.alike)
+    }
+
+    fn is_compact(&self) -> bool {
+        [self.before, self.after].iter().all(|rest| rest.bytes().next().is_some_and(|byte| byte > b' '))
     }
 
     /// Passes a value that is not known to be the same.
@@ -80,7 +86,7 @@ impl<'a> Walk<'a> {
         let (count, length) = (self.count, self.found.len());
         let mut index = 0;
         while let Some(&[mark, ..]) = self.before.as_bytes().get(..self.alike) {
-            self.skip(1);
+            self.skip(1)?;
             if matches!(mark, b'}' | b']') {
                 return Some(());
             }
@@ -91,14 +97,15 @@ impl<'a> Walk<'a> {
                 continue;
             }
             let step = if is_object {
-                let Some(name) = self.same_value() else { break };
-                self.skip(name.len() + 1);
+                let Some(name) = self.same_value().filter(|_| self.is_compact()) else { break };
+                self.skip(name.len() + 1)?;
                 Step::Member(name)
             } else {
                 Step::Item(index)
             };
             match self.same_value() {
-                Some(value) => self.skip(value.len()),
+                _ if !self.is_compact() => break,
+                Some(value) => self.skip(value.len())?,
                 None => self.below(step, Self::value)?,
             }
             if !self.before.starts_with([',', '}', ']']) {
@@ -106,7 +113,7 @@ impl<'a> Walk<'a> {
             }
             index += 1;
         }
-        // The two have different members, so they are compared again by name.
+        // The two have different members, or white space, so they are compared again by name.
         self.count = count;
         self.found.truncate(length);
         (self.before, self.after) = (whole_before, whole_after);
@@ -199,6 +206,7 @@ mod tests {
         for (before, after, wanted) in cases {
             assert_eq!(fields(&before.to_string(), &after.to_string()), wanted);
             assert_eq!(fields(&after.to_string(), &before.to_string()), wanted);
+            assert_eq!(fields(&format!("{before:#}"), &format!("{after:#}")), wanted);
         }
     }
 
@@ -211,7 +219,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(Config { cases: 3000, rng_seed: RngSeed::Fixed(7), ..Config::default() })]
+        #![proptest_config(Config { cases: 3000, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
         #[test]
         fn the_quick_walk_finds_what_the_plain_comparison_finds(a in trees(), b in trees(), c in trees()) {
             let (before, after) = (json!({"x": a, "y": c, "z": b}).to_string(), json!({"x": b, "y": c, "z": c}).to_string());

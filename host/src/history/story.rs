@@ -98,7 +98,8 @@ pub fn span(duration: Duration) -> String {
     let units = [(86_400.0, "d"), (3600.0, "h"), (60.0, "min"), (1.0, "s")];
     let seconds = duration.as_secs_f64();
     let (size, unit) = units.into_iter().find(|(size, _)| seconds >= *size).unwrap_or((0.001, "ms"));
-    format!("{} {unit}", format!("{:.1}", seconds / size).trim_end_matches(".0"))
+    let amount = seconds / size;
+    format!("{} {unit}", format!("{amount:.*}", usize::from(amount < 10.0)).trim_end_matches(".0"))
 }
 
 /// `: DETAIL`, if there is one.

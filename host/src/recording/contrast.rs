@@ -95,7 +95,7 @@ fn plans(was: &Plan, now: &Plan) -> Vec<Contrast> {
         found.push(match earlier.iter().position(|(_, (old, _))| *old == name).map(|at| earlier.remove(at).1.1) {
             Some(old) if old == rest => Contrast::saying(format!("changed: {name}, in its Secret data")),
             Some(old) => Contrast { what: format!("changed: {name}"), fields: differences(&old, &rest) },
-            None => Contrast { what: format!("new: {name}"), fields: differences(&Value::Null, &rest) },
+            None => Contrast { what: format!("new: {name}"), fields: differences(&json!({}), &rest) },
         });
     }
     found.extend(earlier.into_iter().map(|(_, (name, _))| Contrast::saying(format!("no longer: {name}"))));
