@@ -3,8 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use http_body_util::BodyExt;
-use kube::client::Body;
+use hyper::body::Body;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
@@ -212,7 +213,11 @@ impl Watcher {
         }
     }
 
-    async fn stream(&mut self, mut body: Body, fields: &Arc<Fields>) -> Result<(), ApiError> {
+    async fn stream(
+        &mut self,
+        mut body: impl Body<Data = Bytes, Error = kube::Error> + Unpin,
+        fields: &Arc<Fields>,
+    ) -> Result<(), ApiError> {
         let (mut partial, mut scratch) = (Vec::new(), String::new());
         let Health { synced, problem, heard: opened } = self.health.lock().clone();
         // A new leader starts as soon as the problem is gone, and must not do so on what an outage left.
@@ -287,4 +292,69 @@ impl Watcher {
 /// Whether the server has forgotten the version, or has not reached it, as after a restore from a backup.
 fn is_expired(error: &ApiError) -> bool {
     error.code == 410 || error.code == 504 && error.message.contains("Too large resource version")
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::{Args, FromArgMatches};
+    use futures::{StreamExt, stream};
+    use http_body_util::StreamBody;
+    use hyper::body::Frame;
+    use serde_json::json;
+
+    use super::*;
+    use crate::cluster::{Connection, Options};
+    use crate::model::Kind;
+
+    const ADDED: &str = r#"{"type":"ADDED","object":{"metadata":{"name":"é","uid":"u","resourceVersion":"7"}}}"#;
+
+    /// Reads a watch that brings these pieces and then falls silent. No request is sent.
+    async fn read(pieces: impl Iterator<Item = &[u8]>) -> (Watcher, Result<(), ApiError>) {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let config = json!({
+            "current-context": "a",
+            "contexts": [{"name": "a", "context": {"cluster": "a"}}],
+            "clusters": [{"name": "a", "cluster": {"server": "http://127.0.0.1:1"}}],
+        });
+        std::fs::write(&file, config.to_string()).unwrap();
+        let arguments = ["run", "--kubeconfig", file.path().to_str().unwrap()];
+        let matches = Options::augment_args(clap::Command::new("run")).get_matches_from(arguments);
+        let options = Options::from_arg_matches(&matches).unwrap();
+        let api = Connection::new(&options, Box::new(|_, _, _| {})).await.unwrap().api(None).unwrap();
+        let scope =
+            Scope { kind: Kind::pod(), namespace: None, labels: <_>::default(), field_selector: <_>::default() };
+        let mut watcher = Watcher {
+            discovery: Discovery::new(api.clone(), Arc::default()),
+            api,
+            feed: Feed::new(scope),
+            optional: false,
+            health: Arc::new(Mutex::new(Health { synced: None, problem: None, heard: Instant::now() })),
+            changed: Arc::default(),
+            listed: None,
+            version: Some("1".into()),
+        };
+        let frames = stream::iter(pieces.map(|piece| Ok(Frame::data(Bytes::copy_from_slice(piece)))));
+        let result = watcher.stream(StreamBody::new(frames.chain(stream::pending())), &Arc::new(Fields::All)).await;
+        (watcher, result)
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn whole_events_count_however_they_are_split_and_silence_ends_the_watch() {
+        let text = format!("{ADDED}\n{}", ADDED.replace('7', "8"));
+        for size in [1, 7, text.len()] {
+            let started = Instant::now();
+            let (watcher, result) = read(text.as_bytes().chunks(size)).await;
+            assert_eq!((result, started.elapsed().as_secs()), (Ok(()), 90));
+            assert_eq!((watcher.version.as_deref(), watcher.feed.store().objects().len()), (Some("7"), 1));
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_event_that_cannot_be_read_is_never_skipped() {
+        for line in ["<html>", r#"{"type":"ADDED","object":{}}"#, r#"{"type":"ERROR","object":{"code":500}}"#] {
+            let text = format!("{line}\n{ADDED}\n");
+            let (watcher, result) = read([text.as_bytes()].into_iter()).await;
+            assert!(result.is_err() && watcher.version.is_none(), "{line} calls for a list");
+        }
+    }
 }
