@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// Each may use only those before it.
-const LAYERS: [&str; 16] = [
+const LAYERS: [&str; 18] = [
     "model",
     "yaml",
     "manifest",
@@ -16,6 +16,8 @@ const LAYERS: [&str; 16] = [
     "load",
     "calls",
     "cluster",
+    "redact",
+    "preview",
     "history",
     "recording",
     "offline",
