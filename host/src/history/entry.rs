@@ -154,6 +154,11 @@ impl<'a> Entry<'a> {
         Some(Self { unix_us: rest.number()?, controller: rest.text()?, head: rest.fact()?, rest })
     }
 
+    /// Those that an event woke.
+    pub fn keys(&self) -> impl Iterator<Item = Name<'a>> + use<'a> {
+        self.facts().filter(|fact| matches!(fact.tag, Tag::Mapped | Tag::WokeReaders)).map(|fact| fact.about)
+    }
+
     /// Those after the head.
     pub fn facts(&self) -> impl Iterator<Item = Fact<'a>> + use<'a> {
         let mut rest = self.rest;

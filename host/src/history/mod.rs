@@ -127,26 +127,34 @@ impl Past {
 
     /// In order of time: the subject's events and the reconciles that they led to, its own reconciles and the events
     /// that led to them, and the reconciles that wrote it. `is_key` says whether a controller's key stands for it.
-    pub fn concerning(&self, is_subject: impl Fn(Name) -> bool, is_key: impl Fn(&str, Name) -> bool) -> Vec<Entry<'_>> {
-        let mut entries = Vec::from_iter(self.entries());
+    pub fn concerning<'a>(
+        &'a self,
+        is_subject: &dyn Fn(Name) -> bool,
+        is_key: &dyn Fn(&str, Name) -> bool,
+    ) -> Vec<Entry<'a>> {
+        let is_reconcile = |entry: &Entry| entry.head.tag == Tag::Reconciled;
+        let is_about_it = |entry: &Entry| {
+            if is_reconcile(entry) {
+                let mut facts = entry.facts().filter(|fact| !matches!(fact.tag, Tag::Read | Tag::Suppressed));
+                is_key(entry.controller, entry.head.about.without_kind()) || facts.any(|fact| is_subject(fact.about))
+            } else {
+                is_subject(entry.head.about) || entry.keys().any(|key| is_key(entry.controller, key))
+            }
+        };
+        // A key names only the first few of its causes, so its next reconcile after an event counts in any case.
+        let woken_by = |entry: Entry<'a>| {
+            entry.keys().filter(move |_| is_subject(entry.head.about)).map(move |key| (entry.controller, key))
+        };
+        let key_of = |entry: &Entry<'a>| (entry.controller, entry.head.about.without_kind());
+        let ever_woken = BTreeSet::from_iter(self.entries().flat_map(woken_by));
+        let may_count =
+            |entry: &Entry<'a>| is_about_it(entry) || is_reconcile(entry) && ever_woken.contains(&key_of(entry));
+        let mut entries = Vec::from_iter(self.entries().filter(may_count));
         entries.sort_by_key(|entry| entry.unix_us);
         let mut woken = BTreeSet::new();
         entries.retain(|entry| {
-            let (controller, about) = (entry.controller, entry.head.about);
-            if entry.head.tag == Tag::Reconciled {
-                let acts_on_it =
-                    |fact: entry::Fact| !matches!(fact.tag, Tag::Read | Tag::Suppressed) && is_subject(fact.about);
-                return woken.remove(&(controller, about.without_kind()))
-                    || is_key(controller, about.without_kind())
-                    || entry.facts().any(acts_on_it);
-            }
-            let keys = entry.facts().filter(|fact| matches!(fact.tag, Tag::Mapped | Tag::WokeReaders));
-            let mut keys = keys.map(|fact| (controller, fact.about));
-            if is_subject(about) {
-                woken.extend(keys);
-                return true;
-            }
-            keys.any(|(controller, key)| is_key(controller, key))
+            woken.extend(woken_by(*entry));
+            is_reconcile(entry) && woken.remove(&key_of(entry)) || is_about_it(entry)
         });
         entries
     }

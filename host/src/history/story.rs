@@ -117,7 +117,9 @@ fn words(facts: &[Fact<'_>]) -> String {
     let list = |item: fn(&Fact<'_>) -> String| {
         let item =
             |fact: &Fact| if fact.tag == Tag::Omitted { format!("and {} more", fact.number) } else { item(fact) };
-        Vec::from_iter(facts.iter().map(item)).join(", ")
+        // An object may be both got and found.
+        let is_first = |(at, fact): &(usize, &Fact)| !facts[..*at].contains(fact);
+        Vec::from_iter(facts.iter().enumerate().filter(is_first).map(|(_, fact)| item(fact))).join(", ")
     };
     let (why, action) = (Because(detail), action(&facts[0]));
     match tag {

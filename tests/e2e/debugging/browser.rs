@@ -107,9 +107,9 @@ impl Browser {
         self.evaluate(&format!("document.querySelector({selector:?}).click()"));
     }
 
-    /// Of the whole page.
+    /// Of the page down to the end of its first section.
     pub fn screenshot(&mut self, file: &Path) {
-        let height = self.evaluate("document.body.scrollHeight");
+        let height = self.evaluate("Math.ceil(document.querySelector('section').getBoundingClientRect().bottom) + 17");
         let screen = json!({"width": WIDTH, "height": height, "deviceScaleFactor": 1.5, "mobile": false});
         self.send("Emulation.setDeviceMetricsOverride", screen);
         let picture = self.send("Page.captureScreenshot", json!({}));

@@ -38,7 +38,7 @@ fn it_follows_a_pod_s_events_through_the_predicate_and_the_mapper_to_the_write()
     ];
     let event =
         ["status.containerStatuses[0].restartCount", "kept by pod-restart", &format!("by pod-restart to {key}")];
-    println!("{}", tells(&host, &format!("Pods/{pod}"), &[&["watches every Pod"], &event[..], &reconcile].concat()));
+    tells(&host, &format!("Pods/{pod}"), &[&["watches every Pod"], &event[..], &reconcile].concat());
     ns.merge_status(WEB_APP, "shop", json!({"note": "another operator's"}));
     let own = ["reconciles every WebApp", "runs next when something changes"];
     println!(
@@ -113,4 +113,30 @@ fn no_secret_is_told_even_where_a_policy_quotes_it() {
 
     let forgetful = launch.flags(["--history-size", "0"]).start();
     assert!(!tells(&forgetful, "widget/a", &["The history is off"]).contains("was reconciled"));
+}
+
+#[test]
+fn it_finds_plain_keys_and_cluster_scoped_objects_and_asks_for_a_namespace_only_if_it_must() {
+    let (ns, other) = (Namespace::shared("explain"), Namespace::shared("explain"));
+    let spec = json!({
+        "policies": {"puppet": puppet::policy(json!({"map": [{"key": "all/widgets"}]}))},
+        "namespaces": [ns.name, other.name],
+        "for": null,
+        "watches": [WIDGET.with(json!({"mapper": "puppet"})), CLUSTER_WIDGET.with(json!({"labels": ns.name}))],
+        "writes": null,
+    });
+    let host = ns.host(puppet::controller("keys", json!([]), spec)).as_admin().start();
+    ns.create(puppet::widget("twin", json!({})));
+    tells(&host, "widget/twin", &["all/widgets runs next", "mapped by puppet to all/widgets", "was reconciled"]);
+    other.create(puppet::widget("twin", json!({})));
+    tells(&host, "key/all/widgets", &[&format!("{}/twin was created", other.name), "all/widgets was reconciled"]);
+    let unclear = explain(&host, "widget/twin");
+    assert!(unclear.code == Some(1) && unclear.stderr.contains("give a namespace"), "{unclear:?}");
+    let chosen = tells(&host, &format!("widget/twin -n {}", other.name), &["was created"]);
+    assert!(!chosen.contains(&format!("{}/twin", ns.name)), "{chosen}");
+
+    ns.create(CLUSTER_WIDGET.object(&ns.name, json!({"metadata": {"labels": {&ns.name: ""}}})));
+    let story = [&*format!("ClusterWidget {} was created", ns.name), "enqueued", "was reconciled"];
+    tells(&host, &format!("clusterwidget/{} -n default", ns.name), &story);
+    ns.delete(CLUSTER_WIDGET, &ns.name);
 }

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::subject::Subject;
 use crate::controller::Controller;
-use crate::history::{Entry, Episode, Name, Past, Tag, span};
+use crate::history::{Entry, Episode, Name, Past, span};
 use crate::live::Member;
 use crate::manifest::{Section, Source};
 use crate::model::{Key, Kind};
@@ -66,10 +66,9 @@ pub fn explain(
         }
     };
     let owners: Vec<_> = members.iter().filter(|member| is_own_key(member)).map(Member::name).collect();
-    let entries = past.unwrap_or(&none).concerning(
-        |about| kind.is_some() && about == name,
-        |controller, about| about == name.without_kind() && owners.contains(&controller),
-    );
+    let entries = past.unwrap_or(&none).concerning(&|about| kind.is_some() && about == name, &|controller, about| {
+        about == name.without_kind() && owners.contains(&controller)
+    });
 
     let (mut controllers, mut notes) = (Vec::new(), Vec::new());
     for member in members.iter().filter(|member| is_own_key(member) || member.sources_of(subject).next().is_some()) {
@@ -164,8 +163,7 @@ fn locate(subject: &Subject, kind: Option<&Kind>, members: &[Member], past: &Pas
 fn woken_keys(member: &Member, entries: &[Entry<'_>]) -> Vec<Key> {
     let mut seen = BTreeSet::new();
     let ours = entries.iter().rev().filter(|entry| entry.controller == member.name());
-    let keys = ours.flat_map(Entry::facts).filter(|fact| matches!(fact.tag, Tag::Mapped | Tag::WokeReaders));
-    keys.filter(|fact| seen.insert(fact.about)).take(MOST_KEYS).map(|fact| fact.about.to_key()).collect()
+    ours.flat_map(Entry::keys).filter(|key| seen.insert(*key)).take(MOST_KEYS).map(Name::to_key).collect()
 }
 
 fn role(source: &Source) -> String {
