@@ -73,7 +73,7 @@ logFormat: json
 extraArgs: []
 env: []
 
-# Memory follows what is cached. Compiling a Python or JavaScript module takes about 450Mi for a moment.
+# Memory follows what is cached. Compiling a Python or JavaScript module takes several hundred Mi for a moment.
 resources:
   requests: {cpu: 50m, memory: 128Mi}
 
