@@ -50,6 +50,12 @@ pub(super) async fn perform(stream: Box<dyn Stream>, request: http::Request<Full
 
 async fn read(response: http::Response<Incoming>) -> Result<Response, String> {
     let (head, mut incoming) = response.into_parts();
+    // hyper's own limit is only on a head that is still incomplete.
+    if head.headers.iter().map(|(name, value)| name.as_str().len() + value.len()).sum::<usize>()
+        > limits::HTTP_HEAD_BYTES
+    {
+        return Err(format!("the response's headers are too large: over {} bytes", limits::HTTP_HEAD_BYTES));
+    }
     let mut body = Vec::new();
     while let Some(frame) = incoming.frame().await {
         let Ok(data) = frame.map_err(describe)?.into_data() else { continue };

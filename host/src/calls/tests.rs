@@ -104,6 +104,16 @@ async fn the_limit_on_a_response_is_exact() {
 }
 
 #[tokio::test]
+async fn a_response_may_have_as_many_headers_as_a_request() {
+    let answer = |count, bytes| {
+        answered_with(format!("HTTP/1.0 200 OK\r\n{}\r\n", format!("A: {}\r\n", "b".repeat(bytes)).repeat(count)))
+    };
+    assert!(matches!(answer(limits::HTTP_HEADERS, 640).await, Progress::Answered(_)));
+    assert_fails(answer(limits::HTTP_HEADERS + 1, 1).await, "too large");
+    assert_fails(answer(1, limits::HTTP_HEAD_BYTES + 1).await, "too large");
+}
+
+#[tokio::test]
 async fn dropping_the_handle_closes_the_connection_and_frees_the_slot() {
     let ((listener, call), caller) = (listen().await, Caller::new(true));
     let (handle, result) = send(&caller, &call, Duration::ZERO);

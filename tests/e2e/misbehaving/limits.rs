@@ -40,7 +40,7 @@ fn a_file_past_a_limit_is_refused() {
     let policies = Value::from_iter((0..101).map(|index| (format!("p{index}"), json!({"module": "a.wasm"}))));
     let texts = [
         ("[".repeat(101) + "1" + &"]".repeat(101), "limit of 100 levels"),
-        ("[".repeat(MIB), "limit"),
+        ("[".repeat(MIB), "limit of 100 levels"),
         ("- ".repeat(MIB), "limit of 100 levels"),
         ("- 1\n".repeat(MIB / 2), "limit of 250000 values"),
         (format!("x-0: &a0 a\n{}", aliases.collect::<String>()), "aliases expand past the limit"),
