@@ -1,37 +1,57 @@
 //! The log's account of each controller. Text from policies and objects goes only into quoted fields.
 
+use std::cell::OnceCell;
+
 use crate::controller::{Effect, End, Observer, Reconciled, Routed};
 use crate::decide::Decision;
+use crate::manifest::Program;
 use crate::model::{Key, Level, Outcome, limits, truncated};
+use crate::redact::Secrets;
 
 pub(super) struct Log;
 
-fn policy_lines(controller: &str, key: &Key, decision: &Decision) {
-    let policy = &*decision.policy;
-    for (level, text) in &decision.logs {
-        let key = key.to_string();
-        match level {
-            Level::Debug => tracing::debug!(controller, policy, key, text, "policy says"),
-            Level::Info => tracing::info!(controller, policy, key, text, "policy says"),
-            Level::Warn => tracing::warn!(controller, policy, key, text, "policy says"),
-            Level::Error => tracing::error!(controller, policy, key, text, "policy says"),
-        }
-    }
+/// Makes fit for the log any text that one call of a policy had a hand in.
+struct Censor<'a> {
+    program: &'a Program,
+    decision: Option<&'a Decision>,
+    secrets: OnceCell<Secrets>,
 }
 
-fn bounded(text: &str) -> &str {
-    truncated(text, limits::LOG_LINE_BYTES)
+impl<'a> Censor<'a> {
+    fn new(program: &'a Program, decision: Option<&'a Decision>) -> Self {
+        Self { program, decision, secrets: OnceCell::new() }
+    }
+
+    fn pass(&self, text: &str) -> String {
+        let secrets = || self.decision.map(|decision| Secrets::of(self.program, decision)).unwrap_or_default();
+        truncated(&self.secrets.get_or_init(secrets).scrub(text), limits::LOG_LINE_BYTES).to_owned()
+    }
+
+    fn log_policy_lines(&self, key: &Key) {
+        let Some(decision) = self.decision else { return };
+        let (controller, policy) = (&*self.program.manifest.name, &*decision.policy);
+        for (level, text) in &decision.logs {
+            let (key, text) = (key.to_string(), self.pass(text));
+            match level {
+                Level::Debug => tracing::debug!(controller, policy, key, text, "policy says"),
+                Level::Info => tracing::info!(controller, policy, key, text, "policy says"),
+                Level::Warn => tracing::warn!(controller, policy, key, text, "policy says"),
+                Level::Error => tracing::error!(controller, policy, key, text, "policy says"),
+            }
+        }
+    }
 }
 
 impl Observer for Log {
     fn routed(&self, report: &Routed<'_>) {
         let (controller, key) = (&*report.program.manifest.name, report.change.object().key());
         for decision in &report.route.decisions {
-            policy_lines(controller, key, decision);
+            let censor = Censor::new(report.program, Some(decision));
+            censor.log_policy_lines(key);
             if let Err(failure) = &decision.answer {
                 let (policy, role, object) =
                     (&*decision.policy, decision.input.role().name(), format!("{} {key}", report.source.kind.kind));
-                let (kind, cause) = (failure.kind.name(), bounded(&failure.message));
+                let (kind, cause) = (failure.kind.name(), censor.pass(&failure.message));
                 tracing::warn!(controller, policy, role, object, kind, cause, "policy failed");
             }
         }
@@ -40,13 +60,14 @@ impl Observer for Log {
     fn reconciled(&self, report: &Reconciled<'_>) {
         let manifest = &report.program.manifest;
         let (controller, policy, key) = (&*manifest.name, &*manifest.reconciler, report.turn.key.to_string());
-        report.pass.decision.iter().for_each(|decision| policy_lines(controller, &report.turn.key, decision));
+        let censor = Censor::new(report.program, report.pass.decision.as_ref());
+        censor.log_policy_lines(&report.turn.key);
         for step in &report.pass.steps {
             let (action, object) = (step.action, || step.target.as_ref().map(ToString::to_string));
             match &step.effect {
                 Effect::Written(_) => tracing::info!(controller, key, action, object = object(), "wrote"),
                 Effect::Refused(refusal) => {
-                    let (code, reason, cause) = (refusal.code, &refusal.reason, refusal.public_message());
+                    let (code, reason, cause) = (refusal.code, &refusal.reason, censor.pass(refusal.public_message()));
                     tracing::warn!(controller, key, action, object = object(), code, reason, cause, "write refused");
                 }
                 Effect::Stale(cause) => tracing::info!(controller, key, action, cause, "plan is out of date"),
@@ -55,14 +76,14 @@ impl Observer for Log {
         }
         match &report.pass.end {
             End::Failed(failure) => {
-                let (kind, cause) = (failure.kind.name(), bounded(&failure.message));
+                let (kind, cause) = (failure.kind.name(), censor.pass(&failure.message));
                 tracing::warn!(controller, policy, role = "reconciler", key, kind, cause, "policy failed");
             }
             End::Planned(Outcome::Retry(cause)) => {
-                tracing::warn!(controller, key, cause = bounded(cause), "policy asked for a retry")
+                tracing::warn!(controller, key, cause = censor.pass(cause), "policy asked for a retry")
             }
             End::Planned(Outcome::GiveUp(cause)) => {
-                tracing::warn!(controller, key, cause = bounded(cause), "policy gave up")
+                tracing::warn!(controller, key, cause = censor.pass(cause), "policy gave up")
             }
             End::Planned(_) => tracing::debug!(controller, key, took = ?report.took, "reconciled"),
             End::Skipped(cause) => tracing::debug!(controller, key, cause, "skipped"),

@@ -8,14 +8,19 @@ const SHORT: &str = "--leader-elect-lease-duration 4s --leader-elect-renew-deadl
 const LONG: &str = "--leader-elect-lease-duration 2h --leader-elect-renew-deadline 1h";
 
 /// Its plan has two writes: the size goes to the status, and then, with the replica's number, to a child.
+/// The child has no owner, so that no `resourceVersion` guards its write.
 fn replica(ns: &Namespace, number: u32, timings: &str) -> Launch {
     let child =
         CONFIG_MAP.object("$key/name", json!({"data": {"size": "${object/spec/size}", "by": number.to_string()}}));
     let spec = json!({
-        "watches": [CONFIG_MAP.with(json!({}))],
+        "reads": [CONFIG_MAP.with(json!({}))],
         "writes": [WIDGET.with(json!({"verbs": ["status"]})), CONFIG_MAP.with(json!({"verbs": ["apply"]}))],
     });
-    let steps = json!([{"status": {"size": "$object/spec/size", "version": number}}, {"applyChild": child}]);
+    let steps = json!([
+        {"get": CONFIG_MAP.with(json!({"as": "child", "name": "$key/name"}))},
+        {"status": {"size": "$object/spec/size", "version": number}},
+        {"apply": child},
+    ]);
     let flags = ["--leader-elect", "--leader-elect-retry-period", "250ms"];
     ns.host(puppet::controller("sizer", steps, spec)).flags(flags).flags(timings.split(' '))
 }

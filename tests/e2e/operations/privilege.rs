@@ -106,3 +106,23 @@ fn each_team_acts_as_its_own_account_and_shares_no_cache() {
     host.launch.write_manifest("red.yaml", moved);
     resize(&red, "a", 3, 2);
 }
+
+#[test]
+fn a_secret_that_a_policy_quotes_stays_out_of_the_log() {
+    let ns = Namespace::shared("quoted");
+    let secret = ns.create(SECRET.object("login", json!({"stringData": {"password": "correct-horse"}})));
+    let steps = json!([
+        {"get": SECRET.with(json!({"as": "login", "name": "login"}))},
+        {"log": "found ${login/data/password}"},
+        {"giveUp": "correct-horse is wrong"},
+    ]);
+    let host = ns.host(puppet::controller("chatty", steps, json!({"reads": [SECRET.with(json!({}))]}))).start();
+
+    ns.create(puppet::widget("a", json!({})));
+
+    host.wait_for_log(&["policy says", "found [redacted]"]);
+    host.wait_for_log(&["policy gave up", "[redacted] is wrong"]);
+    assert!(
+        !host.log().contains("correct-horse") && !host.log().contains(secret["data"]["password"].as_str().unwrap())
+    );
+}
