@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::Context;
 use bytes::Bytes;
 use http::{Method, Response, header};
+use http_body_util::BodyExt;
 use kube::client::Body;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use parking_lot::Mutex;
@@ -170,6 +171,18 @@ impl Api {
     pub(super) async fn text(&self, request: Request<'_>) -> Result<String, ApiError> {
         let body = self.within_time(self.open(request).await?.into_body().collect_bytes()).await?;
         String::from_utf8(body.into()).map_err(|_| ApiError::no_reply("the reply is not UTF-8"))
+    }
+
+    /// Hands over the body of a successful reply as it arrives.
+    pub(super) async fn pieces(&self, request: Request<'_>, mut each: impl FnMut(&[u8])) -> Result<(), ApiError> {
+        let mut body = self.open(request).await?.into_body();
+        let read = async {
+            while let Some(frame) = body.frame().await {
+                frame?.data_ref().inspect(|data| each(data));
+            }
+            Ok(())
+        };
+        self.within_time(read).await
     }
 
     pub(super) async fn json(&self, request: Request<'_>) -> Result<Value, ApiError> {

@@ -56,34 +56,6 @@ fn request(
     Request { accept: accept.unwrap_or(plain.accept), ..plain }
 }
 
-pub(super) struct Page {
-    pub version: String,
-    /// Empty on the last page.
-    pub next: String,
-}
-
-/// `None` for anything but a whole list, so that nothing else can pass for an empty one.
-pub(super) fn read_page(kind: &Kind, fields: &Fields, text: &str, mut each: impl FnMut(Object)) -> Option<Page> {
-    let (mut scanner, mut scratch) = (Scanner::new(text), String::new());
-    let (mut metadata, mut has_items) = (None, false);
-    scanner.eat(b'{').then_some(())?;
-    while let Some(name) = scanner.member()? {
-        has_items |= name == r#""items""#;
-        match name {
-            r#""items""# if scanner.eat(b'[') => {
-                while scanner.item()? {
-                    each(Object::scan(kind, &mut scanner, fields, &mut scratch)?);
-                }
-            }
-            r#""metadata""# => metadata = Some(scanner.value()?),
-            _ => drop(scanner.value()?),
-        }
-    }
-    let metadata = metadata.filter(|_| has_items)?;
-    let text = |name| scan::string_at(metadata, &[name]).unwrap_or_default().into_owned();
-    Some(Page { version: text("resourceVersion"), next: text("continue") })
-}
-
 pub(super) enum WatchEvent {
     Put(Object),
     Deleted(Object),
@@ -119,20 +91,6 @@ mod tests {
     use super::*;
 
     const POD: &str = r#"{"metadata":{"name":"a","namespace":"b","uid":"u","resourceVersion":"7"}}"#;
-
-    fn names(text: &str) -> Option<Vec<String>> {
-        let mut names = Vec::new();
-        read_page(&Kind::pod(), &Fields::All, text, |object| names.push(object.key().to_string())).map(|_| names)
-    }
-
-    #[test]
-    fn nothing_but_a_whole_list_passes_for_one() {
-        let list = format!(r#"{{"metadata":{{"resourceVersion":"9"}},"items":[{POD}]}}"#);
-        assert_eq!(names(&list), Some(vec!["b/a".to_owned()]));
-        assert_eq!(names(r#"{"metadata":{},"items":null}"#), Some(vec![]));
-        assert!((0..list.len()).all(|end| names(&list[..end]).is_none()));
-        assert_eq!(names(r#"{"kind":"Status","metadata":{}}"#), None);
-    }
 
     #[test]
     fn an_event_reads_the_same_in_either_order() {

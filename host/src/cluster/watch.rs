@@ -10,10 +10,10 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
-use super::list::{WatchEvent, page_request, read_event, read_page, watch_request};
+use super::list::{WatchEvent, page_request, read_event, watch_request};
 use super::pace::{End, HEALTHY, Pace};
 use super::{Api, Discovery, Finding, Resource, Task, jittered};
-use crate::cache::{Feed, Scope};
+use crate::cache::{Feed, PageReader, Scope};
 use crate::controller::ApiError;
 use crate::model::Fields;
 
@@ -189,20 +189,21 @@ impl Watcher {
         let (mut objects, mut next) = (Vec::new(), Some(String::new()));
         let same_fields = self.listed.as_ref() == Some(fields);
         loop {
-            let text = match self.api.text(page_request(resource, &self.feed.scope, fields, next.as_deref())).await {
-                // The snapshot behind the pages has expired, and the next one might before its last page too.
-                Err(error) if error.code == 410 && next.is_some_and(|token| !token.is_empty()) => {
-                    (objects, next) = (Vec::new(), None);
-                    continue;
-                }
-                text => text?,
-            };
-            let page = read_page(&self.feed.scope.kind, fields, &text, |object| {
+            let mut reader = PageReader::new(&self.feed.scope.kind, fields, |object| {
                 // Sharing what has not changed keeps a second list from doubling the memory.
                 let store = self.feed.store();
                 let cached = store.get(object.key()).filter(|cached| same_fields && cached.same_version(&object));
                 objects.push(cached.cloned().unwrap_or(object));
             });
+            let request = page_request(resource, &self.feed.scope, fields, next.as_deref());
+            let page = match self.api.pieces(request, |bytes| reader.push(bytes)).await.map(|()| reader.finish()) {
+                // The snapshot behind the pages has expired, and the next one might before its last page too.
+                Err(error) if error.code == 410 && next.is_some_and(|token| !token.is_empty()) => {
+                    (objects, next) = (Vec::new(), None);
+                    continue;
+                }
+                page => page?,
+            };
             let page = page.ok_or_else(|| ApiError::no_reply("the reply is not a list of objects"))?;
             if page.next.is_empty() {
                 self.feed.replace(objects, page.version.parse().unwrap_or(0));
