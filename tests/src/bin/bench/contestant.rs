@@ -17,6 +17,7 @@ use trimtab_testbed::process::{Process, free_port, scratch_dir};
 use trimtab_testbed::wait::{eventually, eventually_ok, patience};
 use trimtab_testbed::{host, http, paths};
 
+use crate::results::Measure;
 use crate::{Arguments, usage};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
@@ -161,10 +162,6 @@ impl Running {
         usage::cpu(self.process.id())
     }
 
-    pub fn resident(&self) -> f64 {
-        usage::resident(self.process.id())
-    }
-
     pub fn peak(&self) -> f64 {
         usage::peak(self.process.id())
     }
@@ -188,8 +185,13 @@ impl Running {
     }
 
     /// After a pause in which an allocator may give memory back.
-    pub fn resident_at_rest(&self) -> f64 {
+    pub fn memory_at_rest(&self) -> [(Measure, f64); 3] {
         sleep(Duration::from_millis(1500));
-        self.resident()
+        let process = self.process.id();
+        [
+            (Measure::Resident, usage::resident(process)),
+            (Measure::MappedFiles, usage::mapped_files(process)),
+            (Measure::PeakAtStart, self.peak()),
+        ]
     }
 }

@@ -172,7 +172,7 @@ impl<'a> Field<'a> {
             figures.push((Measure::InBacklog, quantile(&waits, 0.5)));
         }
         running.finish(|| self.mistake());
-        figures.extend([(Measure::Resident, running.resident_at_rest()), (Measure::PeakAtStart, running.peak())]);
+        figures.extend(running.memory_at_rest());
         if with_idling {
             figures.extend(self.idle(&running, &account, arguments));
         }

@@ -58,7 +58,7 @@ fn template(owner: &str) -> Value {
             "labels": {"app.kubernetes.io/name": "storefront", "app.kubernetes.io/instance": owner, "pod-template-hash": HASH},
             "annotations": {"prometheus.io/scrape": "true", "prometheus.io/port": "8080"},
         },
-        "spec": {"containers": [app, proxy], "volumes": volumes},
+        "spec": {"containers": [app, proxy], "volumes": volumes, "serviceAccountName": "storefront"},
     })
 }
 

@@ -36,6 +36,7 @@ impl fmt::Display for Scenario {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Measure {
     Resident,
+    MappedFiles,
     PeakAtStart,
     PeakInRelist,
     StartUp,
@@ -56,6 +57,7 @@ impl fmt::Display for Measure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Resident => "resident memory, MiB",
+            Self::MappedFiles => "of which program files, MiB",
             Self::PeakAtStart => "peak at start, MiB",
             Self::PeakInRelist => "peak through a re-list, MiB",
             Self::StartUp => "start to ready, ms",

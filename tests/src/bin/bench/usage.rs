@@ -34,6 +34,11 @@ pub fn resident(process: u32) -> f64 {
     mebibytes(&format!("/proc/{process}/status"), "VmRSS")
 }
 
+/// The resident pages of programs and libraries, which the kernel can drop and share.
+pub fn mapped_files(process: u32) -> f64 {
+    mebibytes(&format!("/proc/{process}/status"), "RssFile")
+}
+
 pub fn peak(process: u32) -> f64 {
     mebibytes(&format!("/proc/{process}/status"), "VmHWM")
 }

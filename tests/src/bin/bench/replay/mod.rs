@@ -66,9 +66,8 @@ fn round(
     let mut figures = vec![
         (Measure::StartUp, running.start_up.as_secs_f64() * 1e3),
         (Measure::CpuAtStart, running.cpu().as_secs_f64() * 1e3),
-        (Measure::Resident, running.resident_at_rest()),
-        (Measure::PeakAtStart, running.peak()),
     ];
+    figures.extend(running.memory_at_rest());
     if variant == Variant::ManyControllers {
         figures.push((
             Measure::WatchesPerKind,
