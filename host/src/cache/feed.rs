@@ -72,14 +72,9 @@ impl Feed {
 
     /// A watch's `ADDED` or `MODIFIED`. A state no newer than the cached one is ignored.
     pub fn put(&self, object: Object) {
-        self.publish(|store| {
-            if object.version() != 0
-                && store.get(object.key()).is_some_and(|cached| cached.version() >= object.version())
-            {
-                return Change::between(None, None);
-            }
-            store.advance(object.version());
-            Change::between(store.set(object.key(), Some(object.clone())), Some(object))
+        self.publish(|store| match store.put_if_newer(&object) {
+            Some(before) => Change::between(before, Some(object)),
+            None => Change::between(None, None),
         });
     }
 

@@ -1,5 +1,6 @@
 //! The objects of one watch, with indexes that are built when a query first needs them.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::shape::Shape;
@@ -96,26 +97,48 @@ impl Store {
         self.version = self.version.max(version);
     }
 
+    /// Returns what the key held before, or `None` if that is no older and stays. One search does for both.
+    pub(super) fn put_if_newer(&mut self, object: &Object) -> Option<Option<Object>> {
+        let before = match self.objects.entry(object.key().clone()) {
+            Entry::Occupied(cached) if object.version() != 0 && cached.get().version() >= object.version() => {
+                return None;
+            }
+            Entry::Occupied(mut cached) => Some(cached.insert(object.clone())),
+            Entry::Vacant(slot) => {
+                slot.insert(object.clone());
+                None
+            }
+        };
+        self.advance(object.version());
+        self.account(object.key(), before.as_ref(), Some(object));
+        Some(before)
+    }
+
     /// Returns what the key held before.
     pub(super) fn set(&mut self, key: &Key, object: Option<Object>) -> Option<Object> {
         let before = match &object {
             Some(object) => self.objects.insert(key.clone(), object.clone()),
             None => self.objects.remove(key),
         };
-        let (old, new) = (before.as_ref().map(Object::content), object.as_ref().map(Object::content));
+        self.account(key, before.as_ref(), object.as_ref());
+        before
+    }
+
+    /// Brings the size and the indexes up to date.
+    fn account(&mut self, key: &Key, before: Option<&Object>, after: Option<&Object>) {
+        let (old, new) = (before.map(Object::content), after.map(Object::content));
         if old == new {
-            return before;
+            return;
         }
         self.bytes = self.bytes + new.map_or(0, str::len) - old.map_or(0, str::len);
         for Index { shape, keys } in &mut self.indexes {
-            let terms = |object: &Option<Object>| object.as_ref().map_or_else(Vec::new, |object| shape.terms(object));
-            let (old, new) = (terms(&before), terms(&object));
+            let terms = |object: Option<&Object>| object.map_or_else(Vec::new, |object| shape.terms(object));
+            let (old, new) = (terms(before), terms(after));
             if old != new {
                 old.into_iter().for_each(|term| _ = keys.remove(&(term, key.clone())));
                 keys.extend(new.into_iter().map(|term| (term, key.clone())));
             }
         }
-        before
     }
 
     /// Takes a complete list at once, and returns how it differs from what was there.

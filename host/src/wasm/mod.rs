@@ -8,6 +8,7 @@ mod slots;
 mod state;
 #[cfg(test)]
 mod tests;
+mod threads;
 mod ticker;
 mod v1;
 mod wasi;
@@ -24,6 +25,7 @@ use wasmtime::Engine;
 
 pub use code::Code;
 pub use policy::Configured;
+pub use threads::Threads;
 
 /// The version of `wit/policy.wit`.
 pub const INTERFACE: &str = "trimtab:policy@1.0.0";
