@@ -1,6 +1,7 @@
 //! StatefulWidgets for `pvc-retention`. This plays their controller, and keeps its own book of every claim.
 
 use std::collections::BTreeMap;
+use std::thread::sleep;
 
 use rand::Rng;
 use rand::rngs::StdRng;
@@ -19,13 +20,16 @@ pub struct Sets<'a> {
 struct Book<'a> {
     set: Set<'a>,
     replicas: u32,
+    /// What became of the set, for a failure's message.
+    fate: String,
     /// The UID of each claim that must exist, by ordinal.
     claims: BTreeMap<u32, Value>,
 }
 
 impl<'a> Book<'a> {
     fn new(ns: &'a Namespace, retention: Retention) -> Self {
-        Self { set: Set::create(ns, STATEFUL_WIDGET, &unique("set"), retention), replicas: 0, claims: BTreeMap::new() }
+        let set = Set::create(ns, STATEFUL_WIDGET, &unique("set"), retention);
+        Self { set, replicas: 0, fate: "the set exists".into(), claims: BTreeMap::new() }
     }
 
     fn assert_none_lost(&self, ns: &Namespace) {
@@ -33,7 +37,7 @@ impl<'a> Book<'a> {
             let name = self.set.claim_name(*ordinal);
             let metadata = &ns.get(CLAIM, &name)["metadata"];
             let is_there = metadata["uid"] == *uid && metadata["deletionTimestamp"].is_null();
-            assert!(is_there, "claim {name} is lost, under {}: {metadata:#}", self.set.retention.name());
+            assert!(is_there, "claim {name} is lost, under {}; {}: {metadata:#}", self.set.retention.name(), self.fate);
         }
     }
 
@@ -63,7 +67,7 @@ impl<'a> Sets<'a> {
         let book = &mut self.live[index];
         book.assert_none_lost(ns);
         match random.random_range(0..40) {
-            0 => self.delete(index, Propagation::Orphan),
+            0 if book.check_owners().is_ok() && collector_is_current(ns) => self.delete(index, Propagation::Orphan),
             1 if book.check_owners().is_ok() => self.delete(index, Propagation::Background),
             2..22 => {
                 let replicas = random.random_range(0..4);
@@ -96,6 +100,7 @@ impl<'a> Sets<'a> {
         let retention = self.live[index].set.retention;
         let mut book = std::mem::replace(&mut self.live[index], Book::new(self.ns, retention));
         self.ns.delete_with(STATEFUL_WIDGET, book.set.name(), propagation);
+        book.fate = format!("{propagation:?} deletion of the set at {}", jiff::Timestamp::now());
         if matches!(propagation, Propagation::Background) {
             let goes = |ordinal: &u32, _: &mut Value| {
                 retention.delete_with_set || retention.delete_when_scaled && *ordinal >= book.replicas
@@ -118,4 +123,18 @@ impl<'a> Sets<'a> {
             None => Ok((books().map(|book| book.claims.len()).sum(), self.doomed.len())),
         }
     }
+}
+
+/// Whether the garbage collector has seen every change to a claim so far. It orphans only the dependents that it
+/// knows of and later deletes the others, whoever wrote their references; and it lags after an API server's restart.
+fn collector_is_current(ns: &Namespace) -> bool {
+    let name = unique("canary");
+    let owner = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "absent", "uid": name});
+    let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
+    ns.create(CLAIM.object(&name, json!({"metadata": {"ownerReferences": [owner]}, "spec": spec})));
+    (0..20).any(|_| {
+        sleep(Duration::from_millis(50));
+        let canary = ns.get(CLAIM, &name);
+        canary.is_null() || canary["metadata"]["deletionTimestamp"].is_string()
+    })
 }
