@@ -192,12 +192,13 @@ impl Context {
     }
 
     /// Every object of `kind` below `owner`, nearest first. It does not look below those. It searches every
-    /// readable kind, so none may have `cache: false`; [`children`](Self::children) searches one.
+    /// cached kind, and so passes through none with `cache: false`; [`children`](Self::children) searches one.
     pub fn descendants(&self, owner: &Object, kind: Kind, follow: Follow) -> Result<Vec<Object>> {
+        let is_link = |other: &&Kind| **other != kind && !self.setup.uncached.contains(other);
         walk(owner, kind, &|above| {
             let mut below = Vec::new();
             if above.kind() != kind || above.uid() == owner.uid() {
-                for kind in [kind].iter().chain(self.setup.readable.iter().filter(|other| **other != kind)) {
+                for kind in [kind].iter().chain(self.setup.readable.iter().filter(is_link)) {
                     below.extend(self.dependents(above, *kind, follow)?);
                 }
             }

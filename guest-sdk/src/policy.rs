@@ -110,6 +110,7 @@ pub struct Setup {
     pub(crate) primary: Option<Kind>,
     pub(crate) shown: Vec<Kind>,
     pub(crate) readable: Vec<Kind>,
+    pub(crate) uncached: Vec<Kind>,
 }
 
 impl Setup {
@@ -131,5 +132,10 @@ impl Setup {
     /// Every kind that it may read.
     pub fn readable(&self) -> &[Kind] {
         &self.readable
+    }
+
+    /// The readable kinds that have only `cache: false` sources, which it may `get` but not `find`.
+    pub fn uncached(&self) -> &[Kind] {
+        &self.uncached
     }
 }

@@ -88,6 +88,7 @@ fn read_context(context: &str) -> (Setup, &str, bool) {
             "for" => setup.primary = Some(kind(value)),
             "shown" => setup.shown = json::items(value).map(kind).collect(),
             "readable" => setup.readable = json::items(value).map(kind).collect(),
+            "uncached" => setup.uncached = json::items(value).map(kind).collect(),
             _ => {}
         }
     }

@@ -35,6 +35,7 @@ impl Manifest {
             "for": self.primary().map(|source| &source.kind),
             "shown": kinds(&|source| source.filters_with(policy) || source.maps_with(policy)),
             "readable": kinds(&|_| true),
+            "uncached": kinds(&|source| self.sources_of(&source.kind).all(|source| !source.cache)),
         });
         context.to_string()
     }

@@ -170,6 +170,26 @@ reconciler: p"
 }
 
 #[test]
+fn a_walk_down_an_owner_chain_leaves_uncached_kinds_alone() {
+    let scratch = Scratch::new();
+    symlink(repository("target/policies/pod-restart.wasm"), scratch.path("restarts.wasm")).unwrap();
+    let spec = "policies: {restarts: {module: restarts.wasm}}
+for: {apiVersion: example.com/v1, kind: Database}
+reads: [{apiVersion: v1, kind: Pod}, {apiVersion: v1, kind: Secret, cache: false}]
+reconciler: restarts
+writes: [{apiVersion: example.com/v1, kind: Database, verbs: [patch]}]";
+    scratch.write("backup.yaml", controller("backup", spec));
+    let owner = json!({"apiVersion": "example.com/v1", "kind": "Database", "name": "db", "controller": true});
+    let pod = json!({
+        "apiVersion": "v1", "kind": "Pod", "metadata": {"namespace": "shop", "name": "db-0", "ownerReferences": [owner]},
+        "status": {"containerStatuses": [{"name": "db", "restartCount": 2}]},
+    });
+    let counted =
+        "{settle: {}, expect: {objects: [{kind: Database, metadata: {annotations: {trimtab.dev/restarts: '2'}}}]}}";
+    passes(&scratch, steps(&[&format!("create: {pod}"), counted]), "");
+}
+
+#[test]
 fn refused_writes_back_off_until_the_rule_is_lifted() {
     let case = steps(&[
         "refuse: {kind: ConfigMap, verb: create, code: 422}",
