@@ -16,6 +16,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use world::World;
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const SEEDS: Range<u64> = 0..300;
 const MOST_FAILURES: usize = 10;
 

@@ -32,6 +32,7 @@ pub const MUST_OCCUR: [&str; 13] = [
 
 /// A mapper waits a minute for what it missed, so no watch may be later than that.
 const LONGEST_CHAOS: Duration = Duration::from_secs(50);
+const ROUNDS: usize = 4;
 const MOST_STEPS_TO_REST: usize = 20_000;
 /// In a minute, a failing key runs 14 times, and a hot loop 16 times and as often again after a resync.
 const MOST_TURNS_A_MINUTE: u32 = 40;
@@ -47,7 +48,8 @@ pub fn run(world: &Arc<World>) {
     let edition = Edition::random(&mut world.lock());
     world.lock().note("start", format_args!("{edition:?}"));
     let mut run = Run { world, host: Host::start(world, edition), abandoned: BTreeSet::new() };
-    for _ in 0..=world.below(2) {
+    // A later change can repair what a lost event left wrong, so many short rounds find more than a few long ones.
+    for _ in 0..ROUNDS {
         run.chaos();
         run.heal();
         run.outlast_moods();
@@ -61,12 +63,13 @@ impl Run<'_> {
     fn chaos(&mut self) {
         let world = self.world;
         // Each round has its own few deeds and its own pace, which reaches further than one even mix does.
-        let deeds: Vec<Deed> = (0..=world.below(8)).map(|_| world.lock().pick(&DEEDS)).collect();
+        let deeds: Vec<Deed> = (0..=world.below(4)).map(|_| world.lock().pick(&DEEDS)).collect();
         let [edits, stalls, lists, reloads] =
-            [&[3, 8, 20][..], &[0, 2, 6], &[0, 2, 6], &[0, 0, 1]].map(|weights| world.lock().pick(weights));
-        world.lock().trouble = [0.0, 0.1, 0.3][world.below(3)];
+            [&[5, 10, 20][..], &[0, 2, 6], &[0, 2, 6], &[0, 0, 1]].map(|weights| world.lock().pick(weights));
+        world.lock().trouble = [0.0, 0.15, 0.4][world.below(3)];
         let end = world.lock().now + LONGEST_CHAOS;
-        for _ in 0..50 + world.below(400) {
+        self.host.streams.iter_mut().for_each(|stream| stream.is_stalled = world.below(20) < stalls);
+        for _ in 0..[15, 30, 60, 250][world.below(4)] {
             let stream = world.below(self.host.streams.len());
             let happens = |weight: usize| world.below(100) < weight;
             if happens(edits) {

@@ -15,13 +15,14 @@ const OTHER_FINALIZER: &str = "example.com/other";
 
 pub type Deed = fn(&mut State, &Key);
 
-pub const DEEDS: [Deed; 12] = [
+pub const DEEDS: [Deed; 13] = [
     State::edit_spec,
     State::edit_spec,
     State::relabel_widget,
     State::relabel_widget,
     State::delete_widget,
     State::share_widget,
+    State::edit_setting,
     State::edit_setting,
     State::edit_probe,
     State::edit_probe,
@@ -129,10 +130,10 @@ impl State {
 
     fn edit_setting(&mut self, near: &Key) {
         let key = beside(near, self.pick(&SETTINGS));
-        if self.below(3) == 0 {
+        if self.server.get(&Target::new(&SETTING, &key)).is_some() && self.below(2) == 0 {
             return self.delete(&SETTING, &key);
         }
-        let labels = json!({"tier": self.pick(&["gold", "platinum", "tin"])});
+        let labels = json!({"tier": self.pick(&["gold", "platinum", "tin", "tin"])});
         let spec = json!({"colour": self.pick(&["black", "white"])});
         self.put(&SETTING, &key, labels, spec);
     }

@@ -105,7 +105,7 @@ impl State {
         let before = self.server.version();
         let reply = if self.is_unlucky() {
             let error = ApiError::new(self.pick(&[0, 0, 403, 429, 500, 504]), "Injected", "bad luck");
-            if error.is_ambiguous() && self.dice.random() && self.serve(write).is_ok() {
+            if error.is_ambiguous() && self.dice.random_bool(0.7) && self.serve(write).is_ok() {
                 self.note("lost reply", format_args!(""));
             }
             Err(error)
