@@ -134,6 +134,11 @@ impl Overlay {
         newest.filter(|object| self.is_alive(object))
     }
 
+    /// The state that is laid over the feeds, whichever of them show it.
+    pub fn latest(&self, kind: &Kind, key: &Key) -> Option<&Object> {
+        Some(self.kinds.get(kind)?.get(key)?.latest.known.object())
+    }
+
     /// In key order.
     pub fn find(&self, feeds: &[Arc<Feed>], kind: &Kind, query: &Query) -> Vec<Object> {
         let first = Key::new(query.namespace.as_deref(), "");

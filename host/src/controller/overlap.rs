@@ -19,7 +19,10 @@ impl State {
         let wiring = self.wiring.clone();
         let kind = &wiring.sources()[source].kind;
         let feeds = wiring.feeds_of(kind);
-        let lags = |feed: &Arc<Feed>| feed.scope.matches(object) && feed.store().version() < object.version();
+        let lags = |feed: &Arc<Feed>| {
+            let store = feed.store();
+            store.version() < object.version() && (store.get(object.key()).is_some() || feed.scope.matches(object))
+        };
         if feeds.len() > wiring.feeds[source].len() && feeds.iter().any(lags) {
             let lists = Overlay::lists(feeds);
             self.learn(kind, Unechoed { known: Known::Present(object.clone()), writer: None, lists }, now);
@@ -47,6 +50,7 @@ impl State {
         } else {
             let new = change.object();
             let shown = all.iter().filter_map(|feed| feed.store().get(new.key()).cloned());
+            let shown = shown.chain(self.overlay.latest(kind, new.key()).cloned());
             let outdated = shown.filter(|old| old.version() < new.version());
             let ours = outdated.filter(|old| ours.iter().any(|feed| feed.scope.matches(old)));
             ended.extend(ours.map(|old| (source, old)));

@@ -132,6 +132,7 @@ impl State {
         if matches!(change, Change::Updated(before, after) if before.content() == after.content()) {
             return (false, BTreeSet::new());
         }
+        let mut tracked = self.repeat_departures(source, change);
         if let Some(after) = change.after() {
             self.note_lead(source, after, now);
         } else {
@@ -152,7 +153,6 @@ impl State {
             self.inbox.push(Waiting::new(source, change.clone(), Arrival::Watch));
         }
         self.map_again(kind, change);
-        let mut tracked = self.repeat_departures(source, change);
         tracked.extend(spec.track.then(|| change.clone()));
         (true, tracked.iter().flat_map(|change| self.wake_dependents(kind, change, now)).collect())
     }
