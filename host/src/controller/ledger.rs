@@ -85,3 +85,40 @@ impl Drop for Flight<'_> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::model::Object;
+
+    fn pod(version: usize) -> Object {
+        let metadata = json!({"name": "x", "uid": "u", "resourceVersion": version.to_string()});
+        Object::from_value(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata})).unwrap()
+    }
+
+    fn origin(ledger: &Ledger, change: Change, controller: &str) -> Option<Origin> {
+        ledger.origin(Stamp::of(&Kind::pod(), &change), controller)
+    }
+
+    #[test]
+    fn an_event_that_overtakes_a_reply_is_attributed_once_the_reply_is_in() {
+        let ledger = Ledger::default();
+        let flight = ledger.begin(&Target::new(&Kind::pod(), pod(1).key()));
+        assert_eq!(origin(&ledger, Change::Created(pod(3)), "writer"), None);
+        flight.landed(&Known::Present(pod(3)), "writer");
+        drop(flight);
+        assert_eq!(origin(&ledger, Change::Created(pod(3)), "writer"), Some(Origin::Own));
+        assert_eq!(origin(&ledger, Change::Created(pod(3)), "neighbour"), Some(Origin::Host));
+        assert_eq!(origin(&ledger, Change::Created(pod(2)), "writer"), Some(Origin::Outside));
+        assert_eq!(origin(&ledger, Change::Deleted(pod(3)), "writer"), Some(Origin::Outside));
+    }
+
+    #[test]
+    fn an_own_deletion_is_known_whatever_version_its_event_has() {
+        let ledger = Ledger::default();
+        ledger.begin(&Target::new(&Kind::pod(), pod(1).key())).landed(&Known::Gone(pod(1)), "writer");
+        assert_eq!(origin(&ledger, Change::Deleted(pod(9)), "writer"), Some(Origin::Own));
+    }
+}

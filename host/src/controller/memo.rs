@@ -78,3 +78,64 @@ impl Memos {
         self.0.remove(&digest(object.uid()));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::decide::Lowering;
+    use crate::model::{Kind, Target, Traits};
+
+    fn secret(more: &Value) -> Value {
+        let mut secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "x", "uid": "u"}});
+        json_patch::merge(&mut secret, more);
+        secret
+    }
+
+    /// Whether `applied` is known to change nothing in `now`, after each of `earlier` left `stored`.
+    fn is_known(earlier: &[&Value], stored: &Value, applied: &Value, now: &Value) -> bool {
+        let [stored, now] = [stored, now].map(|more| Object::from_value(&secret(more)).unwrap());
+        let memo = |applied: &Value, object: &Object| {
+            let action = Action::Apply { object: secret(applied), subresource: None, force: true, manager: None };
+            let lowering = Lowering {
+                controller: "a",
+                target: &Target::new(&Kind::new("v1", "Secret"), object.key()),
+                traits: Traits::default(),
+                current: Some(object),
+                generation: None,
+                guarded: false,
+                now_ms: 0,
+            };
+            Memo::new(&action, None, &lowering.lower(&action).unwrap().unwrap(), object)
+        };
+        let mut memos = Memos::default();
+        earlier.iter().for_each(|applied| memos.remember(&stored, memo(applied, &stored)));
+        memos.knows(&now, memo(applied, &now))
+    }
+
+    #[test]
+    fn an_apply_that_the_server_normalised_is_sent_again_only_after_drift_in_its_own_fields() {
+        let applied = json!({"spec": {"cpu": "1000m", "selector": {"a": "b"}}, "stringData": {"word": "x"}});
+        let stored = json!({"spec": {"cpu": "1", "selector": {"a": "b"}, "default": 1}, "data": {"word": "eA=="}});
+        for (change, is_idle) in [
+            (json!({}), true),
+            (json!({"spec": {"default": 2}, "status": {"ready": true}, "metadata": {"labels": {"a": "b"}}}), true),
+            (json!({"spec": {"cpu": "2"}}), false),
+            (json!({"spec": {"selector": {"added": "key"}}}), false),
+            (json!({"data": {"word": "eQ=="}}), false),
+            (json!({"metadata": {"uid": "namesake"}}), false),
+        ] {
+            let mut now = stored.clone();
+            json_patch::merge(&mut now, &change);
+            assert_eq!(is_known(&[&applied], &stored, &applied, &now), is_idle, "{change}");
+        }
+    }
+
+    #[test]
+    fn an_earlier_apply_is_sent_again_to_remove_what_a_later_one_added() {
+        let (less, more) = (json!({"spec": {"a": 1}}), json!({"spec": {"a": 1, "b": 2}}));
+        assert!(is_known(&[&less, &more], &more, &more, &more));
+        assert!(!is_known(&[&less, &more], &more, &less, &more));
+    }
+}
