@@ -20,7 +20,7 @@ use world::World;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const SEEDS: Range<u64> = 0..300;
-const MOST_FAILURES: usize = 10;
+const MOST_FAILURES: usize = 3;
 
 fn seeds() -> Range<u64> {
     let Ok(text) = std::env::var("TRIMTAB_SEEDS") else { return SEEDS };
