@@ -9,6 +9,36 @@ use serde::{Deserialize, Deserializer};
 
 use crate::{Error, Result};
 
+/// Where the next quote or backslash is, or the end. It tests eight bytes at a time: most of a call is spent here.
+#[inline(always)]
+fn next_special(bytes: &[u8], mut at: usize) -> usize {
+    const ONES: u64 = u64::MAX / 255;
+    while let Some(chunk) = bytes.get(at..).and_then(<[u8]>::first_chunk) {
+        let word = u64::from_le_bytes(*chunk);
+        let (quotes, backslashes) = (word ^ (ONES * b'"' as u64), word ^ (ONES * b'\\' as u64));
+        let found = (quotes.wrapping_sub(ONES) & !quotes | backslashes.wrapping_sub(ONES) & !backslashes) & (ONES << 7);
+        if found != 0 {
+            return at + found.trailing_zeros() as usize / 8;
+        }
+        at += 8;
+    }
+    while bytes.get(at).is_some_and(|byte| !matches!(byte, b'"' | b'\\')) {
+        at += 1;
+    }
+    at
+}
+
+#[inline(always)]
+fn closing_quote(bytes: &[u8], mut at: usize) -> usize {
+    loop {
+        at = next_special(bytes, at);
+        if bytes.get(at) != Some(&b'\\') {
+            return at;
+        }
+        at += 2;
+    }
+}
+
 /// The length of the value at the start of `text`.
 fn value_length(text: &str) -> usize {
     let bytes = text.as_bytes();
@@ -16,10 +46,7 @@ fn value_length(text: &str) -> usize {
     while let Some(&byte) = bytes.get(at) {
         match byte {
             b'"' => {
-                at += 1;
-                while let Some(&inner) = bytes.get(at).filter(|inner| **inner != b'"') {
-                    at += if inner == b'\\' { 2 } else { 1 };
-                }
+                at = closing_quote(bytes, at + 1);
                 if depth == 0 {
                     return bytes.len().min(at + 1);
                 }
@@ -64,9 +91,21 @@ pub(crate) fn member<'a>(json: &'a str, name: &str) -> Option<&'a str> {
     members(json).find(|(found, _)| found == name).map(|(_, value)| value)
 }
 
+/// The text from a member's value on, for `members` or `items` to read. That spares finding where the value ends.
+pub(crate) fn from_member<'a>(json: &'a str, name: &str) -> &'a str {
+    let mut values = Values(json.trim_ascii_start().strip_prefix('{').unwrap_or_default());
+    while let Some(found) = values.next() {
+        if string(found).is_some_and(|found| found == name) {
+            return values.0.trim_ascii_start().strip_prefix(':').unwrap_or_default();
+        }
+        values.next();
+    }
+    ""
+}
+
 pub(crate) fn string(json: &str) -> Option<Cow<'_, str>> {
     let inner = json.strip_prefix('"')?.strip_suffix('"')?;
-    if inner.bytes().any(|byte| byte == b'\\') {
+    if next_special(inner.as_bytes(), 0) < inner.len() {
         serde_json::from_str(json).ok().map(Cow::Owned)
     } else {
         Some(inner.into())

@@ -225,7 +225,7 @@ impl Object {
     }
 
     fn in_metadata(&self, name: &str) -> &str {
-        json::member(self.as_json(), "metadata").and_then(|metadata| json::member(metadata, name)).unwrap_or_default()
+        json::member(json::from_member(self.as_json(), "metadata"), name).unwrap_or_default()
     }
 
     /// Its `apiVersion` and `kind`.
@@ -312,7 +312,7 @@ impl Metadata {
         let top = |name| json::member(object, name).unwrap_or_default();
         let kind = Kind::named(&text(top("apiVersion")), &text(top("kind")));
         let (mut key, mut uid, mut terminating) = (Key::default(), String::new(), false);
-        for (name, value) in json::members(top("metadata")) {
+        for (name, value) in json::members(json::from_member(object, "metadata")) {
             match &*name {
                 "name" => key.name = text(value).into(),
                 "namespace" => key.namespace = Some(text(value).into_owned()).filter(|text| !text.is_empty()),
