@@ -1,7 +1,7 @@
 //! The objects of one watch, with indexes that are built when a query first needs them.
 
-use std::collections::btree_map::Entry;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeSet, HashMap};
 
 use super::shape::Shape;
 use crate::model::{Change, Key, Object, Query};
@@ -11,7 +11,9 @@ const MOST_INDEXES: usize = 32;
 
 #[derive(Default)]
 pub struct Store {
-    objects: BTreeMap<Key, Object>,
+    /// Hashed, since a tree of keys misses the processor's cache at each level, and every event searches it.
+    objects: HashMap<Key, Object>,
+    order: BTreeSet<Key>,
     indexes: Vec<Index>,
     version: u64,
     lists: u64,
@@ -28,8 +30,9 @@ impl Store {
         self.objects.get(key)
     }
 
+    /// In key order.
     pub fn objects(&self) -> impl ExactSizeIterator<Item = &Object> {
-        self.objects.values()
+        self.order.iter().map(|key| &self.objects[key])
     }
 
     /// Every change up to this `resourceVersion` is in the store.
@@ -81,14 +84,9 @@ impl Store {
                 keys.filter_map(|(_, key)| self.objects.get(key)).filter(matching).cloned().collect()
             }
             None => {
-                let within = |object: &&Object| namespace.is_none() || object.key().namespace() == namespace;
-                self.objects
-                    .range(first..)
-                    .map(|(_, object)| object)
-                    .take_while(within)
-                    .filter(matching)
-                    .cloned()
-                    .collect()
+                let keys =
+                    self.order.range(first..).take_while(|key| namespace.is_none() || key.namespace() == namespace);
+                keys.map(|key| &self.objects[key]).filter(matching).cloned().collect()
             }
         }
     }
@@ -124,11 +122,16 @@ impl Store {
         before
     }
 
-    /// Brings the size and the indexes up to date.
+    /// Brings the order, the size and the indexes up to date.
     fn account(&mut self, key: &Key, before: Option<&Object>, after: Option<&Object>) {
         let (old, new) = (before.map(Object::content), after.map(Object::content));
         if old == new {
             return;
+        }
+        match (before, after) {
+            (None, _) => _ = self.order.insert(key.clone()),
+            (_, None) => _ = self.order.remove(key),
+            _ => {}
         }
         self.bytes = self.bytes + new.map_or(0, str::len) - old.map_or(0, str::len);
         for Index { shape, keys } in &mut self.indexes {
@@ -145,7 +148,7 @@ impl Store {
     pub(super) fn replace(&mut self, mut listed: Vec<Object>, version: u64) -> Vec<Change> {
         listed.sort_unstable_by(|a, b| a.key().cmp(b.key()));
         let vanished = |key: &&Key| listed.binary_search_by(|object| object.key().cmp(key)).is_err();
-        let vanished: Vec<Key> = self.objects.keys().filter(vanished).cloned().collect();
+        let vanished: Vec<Key> = self.order.iter().filter(vanished).cloned().collect();
         let mut changes: Vec<Change> =
             vanished.iter().filter_map(|key| self.set(key, None)).map(Change::Deleted).collect();
         for object in listed {
