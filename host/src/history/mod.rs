@@ -24,10 +24,15 @@ use self::ring::Ring;
 use crate::controller::{Changed, Observer, Reconciled, Routed};
 use crate::decide::RouteEnd;
 use crate::manifest::{Program, Section};
-use crate::model::{Kind, Traits};
+use crate::model::{Change, Kind, Traits};
+
+/// Naming the changed fields is most of an entry's cost. Past this many events a second that woke nothing, their
+/// entries make room again within seconds, and the fields go unnamed.
+const NAMED_PER_SECOND: u32 = 1000;
 
 pub struct History {
     dry_run: bool,
+    naming: Mutex<Allowance>,
     kept: Mutex<Kept>,
 }
 
@@ -39,6 +44,20 @@ struct Kept {
     counts: BTreeMap<String, Counts>,
 }
 
+#[derive(Default)]
+struct Allowance {
+    second: u64,
+    used: u32,
+}
+
+impl Allowance {
+    fn take(&mut self, second: u64) -> bool {
+        let used = if self.second == second { self.used.saturating_add(1) } else { 1 };
+        *self = Self { second, used };
+        used <= NAMED_PER_SECOND
+    }
+}
+
 fn now() -> Duration {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
 }
@@ -46,7 +65,7 @@ fn now() -> Duration {
 impl History {
     pub fn new(bytes: usize, dry_run: bool) -> Self {
         let kept = Kept { work: Ring::new(bytes / 2), noise: Ring::new(bytes / 2), counts: BTreeMap::new() };
-        Self { dry_run, kept: Mutex::new(kept) }
+        Self { dry_run, naming: Mutex::default(), kept: Mutex::new(kept) }
     }
 
     pub fn counts(&self, controller: &str) -> Counts {
@@ -98,8 +117,10 @@ impl Observer for History {
     }
 
     fn routed(&self, report: &Routed<'_>) {
-        let draft = draft(report.program, Duration::ZERO, |draft| draft.routed(report));
         let is_work = matches!(report.route.end, RouteEnd::Keys(_) | RouteEnd::Failed(_));
+        let is_update = matches!(report.change, Change::Updated(..));
+        let name_fields = is_work || is_update && self.naming.lock().take(now().as_secs());
+        let draft = draft(report.program, Duration::ZERO, |draft| draft.routed(report, name_fields));
         self.keep(report.program, draft, is_work, |counts| {
             counts.of(report.program, report.source).routed(report.source, report.route)
         });
@@ -157,5 +178,18 @@ impl Past {
             is_reconcile(entry) && woken.remove(&key_of(entry)) || is_about_it(entry)
         });
         entries
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_allowance_is_new_each_second() {
+        let mut allowance = Allowance::default();
+        for second in [7, 8] {
+            assert_eq!((0..3 * NAMED_PER_SECOND).filter(|_| allowance.take(second)).count(), NAMED_PER_SECOND as usize);
+        }
     }
 }

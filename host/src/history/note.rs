@@ -49,12 +49,12 @@ impl Draft {
         }
     }
 
-    pub fn routed(&mut self, Routed { program, source, change, arrival, route, .. }: &Routed<'_>) {
+    pub fn routed(&mut self, Routed { program, source, change, arrival, route, .. }: &Routed<'_>, name_fields: bool) {
         let about = Name::object(&source.kind, change.object().key());
         match arrival {
             Arrival::Start => self.add(Fact::new(Tag::Listed).about(about)),
             Arrival::Resync => self.add(Fact::new(Tag::Resynced).about(about)),
-            _ => self.change(&source.kind, change, true),
+            _ => self.change(&source.kind, change, name_fields),
         }
         if matches!(arrival, Arrival::Merged | Arrival::Again) {
             self.add(Fact::new(Tag::Unscreened).number((*arrival == Arrival::Again).into()));

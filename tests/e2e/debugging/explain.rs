@@ -41,14 +41,8 @@ fn it_follows_a_pod_s_events_through_the_predicate_and_the_mapper_to_the_write()
     tells(&host, &format!("Pods/{pod}"), &[&["watches every Pod"], &event[..], &reconcile].concat());
     ns.merge_status(WEB_APP, "shop", json!({"note": "another operator's"}));
     let own = ["reconciles every WebApp", "runs next when something changes"];
-    println!(
-        "{}",
-        tells(
-            &host,
-            "webapp.example.com/shop",
-            &[&own[..], &event, &reconcile, &["changed: status", "dropped"]].concat()
-        )
-    );
+
+    tells(&host, "webapp.example.com/shop", &[&own[..], &event, &reconcile, &["changed: status", "dropped"]].concat());
     tells(&host, "deploy/shop", &["reads every Deployment", "was created"]);
 
     let json = |object: &str| {
