@@ -6,7 +6,7 @@ from typing import Any
 
 import kopf
 
-from cluster import announce_ready, lock_of, merge, owner_uids, workers
+from cluster import Cache, Controller, merge
 
 Health = tuple[str, str, str]
 SILENT = ("False", "NoAvailableCondition", "A Deployment has no Available condition")
@@ -22,30 +22,27 @@ class Provider:
     conditions: list[dict[str, Any]]
 
 
-@kopf.index("example.com", "providers")
-async def providers(uid: str, meta: kopf.Meta, status: kopf.Status, **_: Any) -> dict[str, Provider]:
-    conditions = status.get("conditions", [])
-    return {uid: Provider(meta["namespace"], meta["name"], meta["generation"], meta["resourceVersion"], conditions)}
-
-
-@kopf.index("apps", "deployments")
-async def workloads(meta: kopf.Meta, status: kopf.Status, **_: Any) -> dict[str, Health]:
-    found = [one for one in status.get("conditions", []) if one["type"] == "Available"]
-    health = (found[0]["status"], found[0]["reason"], found[0]["message"]) if found else SILENT
-    return dict.fromkeys(owner_uids(meta), health)
+providers = Cache[Provider]("/apis/example.com/v1/providers")
+deployments = Cache[Health]("/apis/apps/v1/deployments")
 
 
 @kopf.on.event("example.com", "providers")
+async def provider_changed(event: kopf.RawEvent, uid: str, meta: kopf.Meta, status: kopf.Status, **_: Any) -> None:
+    conditions = status.get("conditions", [])
+    provider = Provider(meta["namespace"], meta["name"], meta["generation"], meta["resourceVersion"], conditions)
+    providers.update(event, provider)
+    await controller.wake([uid])
+
+
 @kopf.on.event("apps", "deployments")
-async def changed(uid: str, meta: kopf.Meta, **indexes: Any) -> None:
-    announce_ready()
-    for owner in [uid] if uid in indexes["providers"] else owner_uids(meta):
-        async with lock_of(owner), workers():
-            for provider in list(indexes["providers"].get(owner, ())):
-                await reconcile(provider, list(indexes["workloads"].get(owner, ())))
+async def deployment_changed(event: kopf.RawEvent, status: kopf.Status, **_: Any) -> None:
+    found = [one for one in status.get("conditions", []) if one["type"] == "Available"]
+    health = (found[0]["status"], found[0]["reason"], found[0]["message"]) if found else SILENT
+    await controller.wake(deployments.update(event, health))
 
 
-async def reconcile(provider: Provider, healths: list[Health]) -> None:
+async def reconcile(uid: str) -> None:
+    provider, healths = providers.values[uid], [deployments.values[one] for one in deployments.below([uid])]
     status, reason, message = min(healths, key=lambda health: health[0] == "True", default=NO_WORKLOADS)
     stored = next((one for one in provider.conditions if one["type"] == "Ready"), {})
     now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
@@ -63,3 +60,6 @@ async def reconcile(provider: Provider, healths: list[Health]) -> None:
         patch = {"metadata": {"resourceVersion": provider.version}, "status": {"conditions": conditions}}
         written = await merge("providers", provider.namespace, f"{provider.name}/status", patch)
         provider.version, provider.conditions = written["metadata"]["resourceVersion"], conditions
+
+
+controller = Controller(reconcile, providers, deployments)

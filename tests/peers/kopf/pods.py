@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, cast
 
 import kopf
 
-from cluster import announce_ready, lock_of, merge, owner_uids, workers
+from cluster import Cache, Controller, merge
 
 COUNTS_RESTARTS = os.environ["JOB"] == "pod-restart"
 ANNOTATION = "trimtab.dev/restarts" if COUNTS_RESTARTS else "example.com/mentions"
@@ -27,25 +27,30 @@ class WebApp:
     reported: str | None
 
 
-@kopf.index("example.com", "webapps")
-async def apps(uid: str, namespace: str | None, name: str, meta: kopf.Meta, **_: Any) -> dict[str, WebApp]:
-    return {uid: WebApp(namespace or "", name, meta.annotations.get(ANNOTATION))}
+apps = Cache[WebApp]("/apis/example.com/v1/webapps")
+deployments = Cache[None]("/apis/apps/v1/deployments")
+replica_sets = Cache[None]("/apis/apps/v1/replicasets")
+pods = Cache[Pod]("/api/v1/pods")
 
 
-@kopf.index("apps", "deployments")
-@kopf.index("apps", "replicasets")
-async def children(uid: str, meta: kopf.Meta, **_: Any) -> dict[str, str]:
-    return dict.fromkeys(owner_uids(meta), uid)
+@kopf.on.event("example.com", "webapps")
+async def app_changed(event: kopf.RawEvent, uid: str, meta: kopf.Meta, **_: Any) -> None:
+    apps.update(event, WebApp(meta["namespace"], meta["name"], meta.annotations.get(ANNOTATION)))
+    await controller.wake([uid])
 
 
-@kopf.index("apps", "deployments")
-@kopf.index("apps", "replicasets")
-async def parents(uid: str, meta: kopf.Meta, **_: Any) -> dict[str, list[str]]:
-    return {uid: owner_uids(meta)}
+@kopf.on.event("apps", "deployments")
+async def deployment_changed(event: kopf.RawEvent, **_: Any) -> None:
+    await controller.wake(deployments.update(event, None))
 
 
-@kopf.index("v1", "pods")
-async def pods(name: str, body: kopf.Body, **_: Any) -> dict[str, Pod]:
+@kopf.on.event("apps", "replicasets")
+async def replica_set_changed(event: kopf.RawEvent, **_: Any) -> None:
+    await controller.wake(deployments.above(replica_sets.update(event, None)))
+
+
+@kopf.on.event("v1", "pods")
+async def pod_changed(event: kopf.RawEvent, name: str, body: kopf.Body, **_: Any) -> None:
     if COUNTS_RESTARTS:
         containers = [*body.status.get("initContainerStatuses", []), *body.status.get("containerStatuses", [])]
         exits = [(one["lastState"].get("terminated", {}).get("finishedAt", ""), one["name"]) for one in containers]
@@ -53,39 +58,22 @@ async def pods(name: str, body: kopf.Body, **_: Any) -> dict[str, Pod]:
     else:
         metadata = {key: value for key, value in body.metadata.items() if key != "managedFields"}
         pod = Pod(name, int(WORD in json.dumps({**body, "metadata": metadata})), ("", ""))
-    return dict.fromkeys(owner_uids(body.metadata), pod)
+    await controller.wake(deployments.above(replica_sets.above(pods.update(event, pod))))
 
 
-@kopf.on.event("example.com", "webapps")
-@kopf.on.event("apps", "deployments")
-@kopf.on.event("apps", "replicasets")
-@kopf.on.event("v1", "pods")
-async def changed(uid: str, meta: kopf.Meta, **indexes: Any) -> None:
-    announce_ready()
-    chain = [uid] if uid in indexes["apps"] else owner_uids(meta)
-    for link in chain:
-        if link in indexes["apps"]:
-            async with lock_of(link):
-                await reconcile(link, indexes["apps"], indexes["children"], indexes["pods"])
-        else:
-            chain.extend(owner for owners in indexes["parents"].get(link, []) for owner in owners)
-
-
-async def reconcile(
-    uid: str, apps: kopf.Index[str, WebApp], children: kopf.Index[str, str], pods: kopf.Index[str, Pod]
-) -> None:
-    sets = [replicas for deployment in children.get(uid, ()) for replicas in children.get(deployment, ())]
-    below = [pod for replicas in sets for pod in pods.get(replicas, ())]
+async def reconcile(uid: str) -> None:
+    below = [pods.values[pod] for pod in pods.below(replica_sets.below(deployments.below([uid])))]
     total = sum(pod.share for pod in below)
-    wanted = str(total) if total else None
-    app = next(iter(apps.get(uid, ())), None)
-    if app is None or app.reported == wanted:
+    app, wanted = apps.values[uid], str(total) if total else None
+    if app.reported == wanted:
         return
-    async with workers():
-        written = await merge("webapps", app.namespace, app.name, {"metadata": {"annotations": {ANNOTATION: wanted}}})
+    written = await merge("webapps", app.namespace, app.name, {"metadata": {"annotations": {ANNOTATION: wanted}}})
     reported, app.reported = int(app.reported or 0), wanted
     if COUNTS_RESTARTS and total > reported:
         latest = max(below, key=lambda pod: pod.last_restart)
         place = f"container {latest.last_restart[1]} of Pod {latest.name}"
         message = f"Restarts rose from {reported} to {total}; the latest is in {place}"
         kopf.warn(kopf.Body(cast(kopf.RawBody, written)), reason="ContainerRestarted", message=message)
+
+
+controller = Controller(reconcile, apps, deployments, replica_sets, pods)

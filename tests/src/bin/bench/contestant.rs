@@ -36,7 +36,7 @@ pub enum Job {
 }
 
 /// How trimtab is set up. The peers run only as `Usual`.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 pub enum Variant {
     Usual,
     Uncompiled,

@@ -40,7 +40,8 @@ struct Arguments {
     jobs: Vec<Job>,
     #[arg(long, value_delimiter = ',', default_value = "real,replay")]
     servers: Vec<Server>,
-    #[arg(long, default_value = "3", default_value_if("quick", "true", "1"), value_parser = positive)]
+    /// Kopf on the replay server, and all replayed sizes but the smallest, run once
+    #[arg(long, default_value = "2", default_value_if("quick", "true", "1"), value_parser = positive)]
     repetitions: usize,
     /// Pods on the real server, ten to an owner
     #[arg(long, default_value = "5000", default_value_if("quick", "true", "200"), value_parser = size)]
@@ -60,8 +61,8 @@ struct Arguments {
     /// Events in a replayed burst; a tenth of this for Kopf, and where every event is a restart
     #[arg(long, default_value = "50000", default_value_if("quick", "true", "2000"), value_parser = size)]
     events: usize,
-    /// The most Pods that Kopf is given
-    #[arg(long, default_value = "50000", value_name = "PODS")]
+    /// The most Pods that Kopf is given on the replay server
+    #[arg(long, default_value = "5000", value_name = "PODS")]
     kopf_limit: usize,
     /// Leave out trimtab's own runs: with nothing compiled, with tracked reads and with 50 controllers
     #[arg(long)]
@@ -69,6 +70,9 @@ struct Arguments {
     /// Where results.json, results.md and chart.svg are written
     #[arg(long, default_value = "target/bench", value_name = "DIR")]
     out: PathBuf,
+    /// Add to the results that are there, in place of replacing them
+    #[arg(long)]
+    add: bool,
     /// Print the JSON in place of the tables
     #[arg(long)]
     json: bool,
@@ -104,6 +108,9 @@ fn main() -> ExitCode {
 
 fn run(arguments: &Arguments) {
     let mut results = Results::new(&arguments.out);
+    if arguments.add {
+        results.load();
+    }
     if arguments.servers.contains(&Server::Real) {
         live::run(arguments, &mut results);
     }

@@ -20,6 +20,20 @@ pub struct Scenario {
     pub objects: usize,
 }
 
+impl Scenario {
+    fn parse(text: &str) -> Option<Self> {
+        let objects = text.split(' ').nth(1)?.parse().ok()?;
+        let job = Job::from_str(text.split(',').next()?, false).ok()?;
+        let replayed = text.contains("replayed");
+        let mut candidates = Variant::value_variants().iter().map(|&variant| Self { replayed, job, variant, objects });
+        candidates.find(|scenario| scenario.to_string() == text)
+    }
+}
+
+fn named<T: ValueEnum + fmt::Display>(name: &Value) -> Option<T> {
+    T::value_variants().iter().find(|one| *name == one.to_string()).cloned()
+}
+
 impl fmt::Display for Scenario {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let noun = if self.job == Job::HealthCheck { "providers" } else { "Pods" };
@@ -33,7 +47,7 @@ impl fmt::Display for Scenario {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 pub enum Measure {
     Resident,
     MappedFiles,
@@ -105,6 +119,22 @@ impl Results {
     pub fn new(directory: &Path) -> Self {
         fs::create_dir_all(directory).unwrap_or_else(|error| panic!("cannot create {}: {error}", directory.display()));
         Self { samples: BTreeMap::new(), directory: directory.to_owned(), started: Instant::now() }
+    }
+
+    /// Takes in the samples that an earlier run left in the directory.
+    pub fn load(&mut self) {
+        let path = self.directory.join("results.json");
+        let text = fs::read_to_string(&path).unwrap_or_else(|error| panic!("cannot read {}: {error}", path.display()));
+        let earlier: Value = serde_json::from_str(&text).unwrap_or_default();
+        let loaded = earlier["figures"].as_array().and_then(|figures| {
+            figures.iter().try_for_each(|figure| {
+                let row = (Scenario::parse(figure["scenario"].as_str()?)?, named(&figure["measure"])?);
+                let samples = serde_json::from_value(figure["samples"].clone()).ok()?;
+                self.samples.entry(row).or_default().insert(named(&figure["contestant"])?, samples);
+                Some(())
+            })
+        });
+        assert!(loaded.is_some(), "{} does not hold this benchmark's results", path.display());
     }
 
     pub fn progress(&self, text: fmt::Arguments<'_>) {

@@ -22,8 +22,12 @@ pub fn run(arguments: &Arguments, results: &mut Results) {
     }
     let capture = Arc::new(Capture::take());
     results.progress(format_args!("captured a Pod's watch stream; an event has {} bytes", capture.event_bytes));
-    let smallest = arguments.replayed_pods[0];
+    let earlier = results.scenarios().into_iter().filter(|scenario| scenario.replayed);
+    let smallest = earlier.map(|scenario| scenario.objects).fold(arguments.replayed_pods[0], usize::min);
     for (job, objects) in jobs.iter().flat_map(|job| arguments.replayed_pods.iter().map(|pods| (*job, *pods))) {
+        if job == Job::WholePods && objects > 10 * smallest {
+            continue;
+        }
         let mut entries: Vec<_> =
             arguments.contestants.iter().map(|contestant| (*contestant, Variant::Usual)).collect();
         entries.retain(|(contestant, _)| {
@@ -39,13 +43,17 @@ pub fn run(arguments: &Arguments, results: &mut Results) {
             for (contestant, variant) in entries.iter().copied() {
                 let scenario = Scenario { replayed: true, job, variant, objects };
                 // These take most of the time, and their memory hardly varies.
-                let is_slow = objects > smallest && matches!(contestant, Contestant::Typed | Contestant::Kopf);
+                let is_slow = objects > smallest || contestant == Contestant::Kopf;
                 let peak =
                     results.median(Scenario { objects: smallest, ..scenario }, Measure::PeakInRelist, contestant);
                 if is_slow && peak.unwrap_or(0.0) * objects as f64 / smallest as f64 > usage::available_memory() {
                     results.progress(format_args!("{scenario}: too little memory for {contestant}"));
                 } else if !is_slow || repetition == 0 {
-                    results.add(scenario, contestant, &round(scenario, contestant, &capture, arguments));
+                    results.add(
+                        scenario,
+                        contestant,
+                        &round(scenario, contestant, objects == smallest, &capture, arguments),
+                    );
                 }
             }
         }
@@ -55,6 +63,7 @@ pub fn run(arguments: &Arguments, results: &mut Results) {
 fn round(
     scenario: Scenario,
     contestant: Contestant,
+    is_smallest: bool,
     capture: &Arc<Capture>,
     arguments: &Arguments,
 ) -> Vec<(Measure, f64)> {
@@ -80,10 +89,10 @@ fn round(
 
     let events = if contestant == Contestant::Kopf { arguments.events / 10 } else { arguments.events };
     figures.push((Measure::CpuPerEvent, burst(&running, &world, events, 100)));
-    if variant == Variant::Usual && objects == arguments.replayed_pods[0] && job == Job::PodRestart {
+    if variant == Variant::Usual && is_smallest && job == Job::PodRestart {
         figures.push((Measure::CpuPerRestart, burst(&running, &world, arguments.events / 10, 1)));
     }
-    if variant == Variant::Usual && (contestant != Contestant::Kopf || objects == arguments.replayed_pods[0]) {
+    if variant == Variant::Usual && (contestant != Contestant::Kopf || is_smallest) {
         world.expire_pod_watches();
         eventually("it has listed the Pods again", || world.watches(Resource::Pods) > 0);
         running.finish(|| world.mistake());

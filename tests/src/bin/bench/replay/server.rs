@@ -136,9 +136,9 @@ fn list(world: Arc<World>, resource: Resource, query: &HashMap<String, String>, 
     let number = |name| query.get(name).and_then(|text| text.parse::<usize>().ok());
     let start = number("continue").unwrap_or(0);
     let end = number("limit").map_or(usize::MAX, |limit| start + limit);
-    let (version, states, more) = world.page(resource, start..end);
-    let metadata =
-        json!({"resourceVersion": version.to_string(), "continue": if more { end.to_string() } else { String::new() }});
+    let (version, states, remaining) = world.page(resource, start..end);
+    let mut metadata = json!({"resourceVersion": version.to_string(), "continue": if remaining > 0 { end.to_string() } else { String::new() }});
+    metadata["remainingItemCount"] = remaining.into();
     let kind = resource.kind();
     let head =
         format!(r#"{{"kind":"{}List","apiVersion":"{}","metadata":{metadata},"items":["#, kind.kind, kind.api_version);

@@ -65,11 +65,15 @@ impl World {
         self.capture.write(out, Rendering { resource, index, state, metadata_only, annotation: self.job.annotation() });
     }
 
-    /// The version, the objects in that range, and whether there are more.
-    pub fn page(&self, resource: Resource, range: Range<usize>) -> (u64, Vec<State>, bool) {
+    /// The version, the objects in that range, and how many more there are.
+    pub fn page(&self, resource: Resource, range: Range<usize>) -> (u64, Vec<State>, usize) {
         let inner = self.inner.lock().unwrap();
         let all = &inner.objects[resource as usize];
-        (inner.version, all[range.start.min(all.len())..range.end.min(all.len())].to_vec(), range.end < all.len())
+        (
+            inner.version,
+            all[range.start.min(all.len())..range.end.min(all.len())].to_vec(),
+            all.len().saturating_sub(range.end),
+        )
     }
 
     pub fn watch(&self, resource: Resource, since: u64) -> UnboundedReceiver<News> {
