@@ -1,6 +1,6 @@
 //! Runs one controller's jobs against the cluster, for one term of leadership.
 
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, LazyLock, OnceLock, Weak};
 use std::time::Duration;
 
 use futures::FutureExt;
@@ -15,6 +15,7 @@ use crate::cluster::{Api, Discovery, Notifier, Term};
 use crate::controller::{ApiError, CallHandle, Controller, Environment, Ledger, Notice, Observer, Wiring, Written};
 use crate::decide::{Call, Moment, Seed, Write};
 use crate::model::{Kind, Object, Progress, Target, Time, Traits};
+use crate::wasm::Threads;
 
 /// Events are not worth keeping a successor waiting for longer.
 const EVENTS_PATIENCE: Duration = Duration::from_secs(2);
@@ -134,7 +135,8 @@ impl Environment for Live {
     }
 
     fn blocking(&self, work: Box<dyn FnOnce() + Send>) -> BoxFuture<'_, ()> {
-        tokio::task::spawn_blocking(work).map(drop).boxed()
+        static THREADS: LazyLock<Threads> = LazyLock::new(Threads::default);
+        THREADS.run(work).boxed()
     }
 
     fn fetch<'a>(&'a self, target: &'a Target) -> BoxFuture<'a, Result<Option<Object>, ApiError>> {
