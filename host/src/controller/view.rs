@@ -34,11 +34,7 @@ impl CacheView {
         let failure = |error| Failure::new(FailureKind::Unanswered, format!("could not get {target}: {error}"));
         let result = self.controller.environment.fetch(&target).await.map_err(failure);
         let granted = |object: &Object| {
-            self.wiring.program.manifest.sources_of(&target.kind).any(|source| {
-                source.covers_namespace(target.key.namespace())
-                    && source.labels.matches(object)
-                    && source.field_selector.matches(object.content())
-            })
+            self.wiring.program.manifest.sources_of(&target.kind).any(|source| source.selects(object))
         };
         let result = result.map(|object| object.filter(granted));
         self.fetched.insert(target, result);

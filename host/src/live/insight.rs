@@ -55,11 +55,7 @@ pub struct Options {
 }
 
 fn size(text: &str) -> Result<u64, String> {
-    let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
-    let units = [("", 1), ("k", 1_000), ("M", 1_000_000), ("G", 1_000_000_000), ("Ki", 1 << 10), ("Mi", 1 << 20)];
-    let factor = units.into_iter().chain([("Gi", 1 << 30)]).find(|(ours, _)| *ours == unit.trim_end_matches('B'));
-    let bytes = number.parse::<u64>().ok().zip(factor).and_then(|(number, (_, factor))| number.checked_mul(factor));
-    bytes.ok_or_else(|| "expected a size such as 4Mi or 1Gi".to_owned())
+    crate::manifest::parse_bytes(text.trim_end_matches('B')).ok_or_else(|| "expected a size such as 4Mi or 1Gi".to_owned())
 }
 
 fn record_size(text: &str) -> Result<u64, String> {

@@ -17,7 +17,7 @@ pub use parse::{DocumentKind, controller_name, document_kind, parse};
 pub use policies::{DEFAULT_POLICIES, role_nodes};
 pub use program::{LoadedPolicy, Program};
 pub use spec::{CallGrant, Manifest, ModuleRef, Origin, PeerGrant, PolicySpec, Section, Source, Verb};
-pub use values::{duration, is_dns_label, is_dns_name, service_account};
+pub use values::{duration, is_dns_label, is_dns_name, parse_bytes, service_account};
 pub use warnings::warnings;
 
 /// Of `Controller` and `Test` documents.

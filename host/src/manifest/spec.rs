@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::model::{FieldSelector, Kind, Selector};
+use crate::model::{FieldSelector, Kind, Object, Selector};
 
 /// Equal manifests mean the same, wherever in their file they stand.
 #[derive(Clone, Debug, PartialEq)]
@@ -90,6 +90,12 @@ impl Source {
     /// `None` is a cluster-scoped object's, which no list of namespaces bounds.
     pub fn covers_namespace(&self, namespace: Option<&str>) -> bool {
         namespace.is_none_or(|wanted| self.namespaces.is_empty() || self.namespaces.iter().any(|one| one == wanted))
+    }
+
+    pub fn selects(&self, object: &Object) -> bool {
+        self.covers_namespace(object.key().namespace())
+            && self.labels.matches(object)
+            && self.field_selector.matches(object.content())
     }
 }
 

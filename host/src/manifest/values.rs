@@ -136,6 +136,10 @@ fn amount(text: &str) -> Option<(f64, &str)> {
 
 /// A Kubernetes quantity, in bytes.
 pub fn bytes(node: &Node<'_>) -> Result<u64, Error> {
+    parse_bytes(&scalar_text(node)).ok_or_else(|| node.error("expected a size such as 64Mi or 1Gi"))
+}
+
+pub fn parse_bytes(text: &str) -> Option<u64> {
     const UNITS: [(&str, u64); 7] = [
         ("", 1),
         ("k", 1_000),
@@ -145,10 +149,8 @@ pub fn bytes(node: &Node<'_>) -> Result<u64, Error> {
         ("Mi", 1 << 20),
         ("Gi", 1 << 30),
     ];
-    let text = scalar_text(node);
-    let size =
-        amount(&text).and_then(|(number, unit)| Some(number * UNITS.iter().find(|(ours, _)| *ours == unit)?.1 as f64));
-    size.map(|size| size as u64).ok_or_else(|| node.error("expected a size such as 64Mi or 1Gi"))
+    let (number, unit) = amount(text)?;
+    Some((number * UNITS.iter().find(|(ours, _)| *ours == unit)?.1 as f64) as u64)
 }
 
 /// A duration as Go writes it, or with days: `500ms`, `1h30m`, `7d`.

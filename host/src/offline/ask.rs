@@ -8,14 +8,8 @@ use super::server::{Commit, Server};
 use crate::decide::{
     Answer, Attempt, CheckedPlan, Decision, Input, Moment, Route, RouteEnd, Screening, View, check, decide, route,
 };
-use crate::manifest::{Program, Section, Source};
+use crate::manifest::{Program, Section};
 use crate::model::{Failure, FailureKind, Key, Kind, Object, Query, Target, Traits, limits};
-
-fn selects(source: &Source, object: &Object) -> bool {
-    source.covers_namespace(object.key().namespace())
-        && source.labels.matches(object)
-        && source.field_selector.matches(object.content())
-}
 
 /// The server's objects as one controller's sources select them.
 #[derive(Clone, Copy)]
@@ -41,7 +35,7 @@ impl<'a> Asker<'a> {
         let Self { program, moment, .. } = self;
         let sources = program.manifest.sources_of(&commit.kind).filter(|source| source.section != Section::Reads);
         let through = |source| {
-            let change = commit.seen_through(|object| selects(source, object))?;
+            let change = commit.seen_through(|object| source.selects(object))?;
             Some(route(program, source, &change, screening, &mut || moment, &mut self.view()))
         };
         sources.filter_map(through).collect()
@@ -56,7 +50,7 @@ impl<'a> Asker<'a> {
             key = traits.scoped(&Key::new(key.namespace().or(Some("default")), key.name()));
             let target = Target::new(&primary.kind, &key);
             object = self.stored(&target).map(|object| (primary.kind.clone(), object.clone()));
-            if object.as_ref().is_some_and(|(_, object)| !selects(primary, object)) && !attempt.released {
+            if object.as_ref().is_some_and(|(_, object)| !primary.selects(object)) && !attempt.released {
                 return Err(format!(
                     "{target} is outside the `for` source; `attempt: {{released: true}}` says that it left"
                 ));
@@ -88,8 +82,8 @@ impl View for ServerView<'_> {
 
     fn get(&mut self, kind: &Kind, key: &Key) -> Result<Option<Object>, Failure> {
         let (target, sources) = (Target::new(kind, key), || self.asker.program.manifest.sources_of(kind));
-        let object = self.asker.stored(&target).filter(|object| sources().any(|source| selects(source, object)));
-        let cached = object.is_some_and(|object| sources().any(|source| source.cache && selects(source, object)));
+        let object = self.asker.stored(&target).filter(|object| sources().any(|source| source.selects(object)));
+        let cached = object.is_some_and(|object| sources().any(|source| source.cache && source.selects(object)));
         if !cached && sources().any(|source| !source.cache && source.covers_namespace(key.namespace())) {
             self.fetched.insert(target);
         }
@@ -106,7 +100,7 @@ impl View for ServerView<'_> {
         let instead = instead.filter(|(target, _)| target.kind == *kind);
         let others = server.list(kind).filter(|object| instead.is_none_or(|(target, _)| target.key != *object.key()));
         let cached =
-            |object: &Object| program.manifest.sources_of(kind).any(|source| source.cache && selects(source, object));
+            |object: &Object| program.manifest.sources_of(kind).any(|source| source.cache && source.selects(object));
         let all = others.chain(instead.and_then(|(_, object)| object));
         let mut found: Vec<_> = all.filter(|object| query.matches(object) && cached(object)).cloned().collect();
         found.sort_by(|a, b| a.key().cmp(b.key()));

@@ -156,12 +156,6 @@ fn enqueued(keys: &[Key]) -> String {
     format!("enqueued {}", contrast::keys(keys))
 }
 
-fn selects(source: &Source, object: &Object) -> bool {
-    source.covers_namespace(object.key().namespace())
-        && source.labels.matches(object)
-        && source.field_selector.matches(object.content())
-}
-
 /// Both sides of its methods' results are findings; the error side lets a helper end the trial.
 struct Trial<'a> {
     program: &'a Program,
@@ -178,7 +172,7 @@ impl Trial<'_> {
         let place = entry.controller.sources[..source].iter().filter(|old| old.section == section && old.is_of(kind));
         let heir = program.manifest.sources_of(kind).filter(|new| new.section == section).nth(place.count());
         let old = &entry.controller.sources[source];
-        let Some(source) = heir.filter(|new| is_same_selection(old, new) || selects(new, change.object())) else {
+        let Some(source) = heir.filter(|new| is_same_selection(old, new) || new.selects(change.object())) else {
             return Ok(Finding::of(Vec::from_iter((!keys.is_empty()).then(|| Contrast::new(was, "not watched")))));
         };
 
@@ -215,7 +209,7 @@ impl Trial<'_> {
             return Ok(Finding::Identical);
         };
         let is_selected = |new: &Source| {
-            let is_selected = |change: &Change| selects(new, change.object());
+            let is_selected = |change: &Change| new.selects(change.object());
             is_same_selection(&entry.controller.sources[0], new) || entry.change.as_ref().is_none_or(is_selected)
         };
         if manifest.primary().map(|new| &new.kind) != entry.kind.as_ref() || !manifest.primary().is_none_or(is_selected)

@@ -14,8 +14,9 @@ use trimtab_testbed::process::scratch_dir;
 use trimtab_testbed::{paths, wait};
 
 const WIDTH: u32 = 1320;
-const FLAGS: [&str; 10] = [
+const FLAGS: [&str; 11] = [
     "--headless",
+    "--hide-scrollbars",
     "--remote-debugging-pipe",
     "--disable-gpu",
     "--disable-quic",
