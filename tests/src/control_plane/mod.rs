@@ -198,6 +198,11 @@ impl Cluster {
         *self.0.controller_manager.lock().unwrap() = Some(self.spawn_controller_manager(controllers));
     }
 
+    pub fn restart_controller_manager(&self) {
+        *self.0.controller_manager.lock().unwrap() = None;
+        self.start_controller_manager();
+    }
+
     pub(crate) fn client(&self) -> kube::Client {
         self.0.client.clone()
     }

@@ -36,6 +36,8 @@ pub fn run(ns: &Namespace, duration: Duration, random: &mut StdRng) {
         sleep(next.saturating_duration_since(Instant::now()));
     }
     replicas.recover();
+    // When the garbage collector lists again, it keeps a replaced Pod in its graph and can never orphan it.
+    ns.cluster.restart_controller_manager();
     println!("Made {changes} changes to objects and {reloads} to a manifest in {duration:?}. Checking.");
 
     let end = Instant::now();
