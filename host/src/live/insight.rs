@@ -55,7 +55,8 @@ pub struct Options {
 }
 
 fn size(text: &str) -> Result<u64, String> {
-    crate::manifest::parse_bytes(text.trim_end_matches('B')).ok_or_else(|| "expected a size such as 4Mi or 1Gi".to_owned())
+    crate::manifest::parse_bytes(text.trim_end_matches('B'))
+        .ok_or_else(|| "expected a size such as 4Mi or 1Gi".to_owned())
 }
 
 fn record_size(text: &str) -> Result<u64, String> {

@@ -8,7 +8,7 @@ use super::server::{Commit, Server};
 use crate::decide::{
     Answer, Attempt, CheckedPlan, Decision, Input, Moment, Route, RouteEnd, Screening, View, check, decide, route,
 };
-use crate::manifest::{Program, Section};
+use crate::manifest::{Program, Section, Source};
 use crate::model::{Failure, FailureKind, Key, Kind, Object, Query, Target, Traits, limits};
 
 /// The server's objects as one controller's sources select them.
@@ -34,7 +34,7 @@ impl<'a> Asker<'a> {
     pub fn routes(self, commit: &Commit, screening: Screening) -> Vec<Route> {
         let Self { program, moment, .. } = self;
         let sources = program.manifest.sources_of(&commit.kind).filter(|source| source.section != Section::Reads);
-        let through = |source| {
+        let through = |source: &Source| {
             let change = commit.seen_through(|object| source.selects(object))?;
             Some(route(program, source, &change, screening, &mut || moment, &mut self.view()))
         };

@@ -36,7 +36,6 @@ pub fn running_engine() -> anyhow::Result<Engine> {
         .total_memories(slots::TOTAL)
         .total_tables(slots::TOTAL * slots::TABLES_EACH)
         .total_core_instances(u32::MAX)
-        .total_stacks(0)
         .max_core_instances_per_component(1_000)
         .max_memories_per_module(slots::PER_INSTANCE)
         .max_tables_per_module(slots::TABLES_EACH)
