@@ -150,7 +150,8 @@ pub fn parse_bytes(text: &str) -> Option<u64> {
         ("Gi", 1 << 30),
     ];
     let (number, unit) = amount(text)?;
-    Some((number * UNITS.iter().find(|(ours, _)| *ours == unit)?.1 as f64) as u64)
+    let size = number * UNITS.iter().find(|(ours, _)| *ours == unit)?.1 as f64;
+    (size < u64::MAX as f64).then_some(size as u64)
 }
 
 /// A duration as Go writes it, or with days: `500ms`, `1h30m`, `7d`.
