@@ -28,7 +28,7 @@ use crate::model::{Change, Kind, Traits};
 
 /// Naming the changed fields is most of an entry's cost. Past this many events a second that woke nothing, their
 /// entries make room again within seconds, and the fields go unnamed.
-const NAMED_PER_SECOND: u32 = 1000;
+const NAMED_PER_SECOND: u32 = 200;
 
 pub struct History {
     dry_run: bool,
