@@ -36,7 +36,7 @@ pub fn run(ns: &Namespace, duration: Duration, random: &mut StdRng) {
         sleep(next.saturating_duration_since(Instant::now()));
     }
     replicas.recover();
-    // When the garbage collector lists again, it keeps a replaced Pod in its graph and can never orphan it.
+    // After so many outages the garbage collector can leave an orphaning delete unfinished, so it starts afresh.
     ns.cluster.restart_controller_manager();
     println!("Made {changes} changes to objects and {reloads} to a manifest in {duration:?}. Checking.");
 
