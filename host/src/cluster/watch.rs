@@ -259,8 +259,9 @@ impl Watcher {
         if line.trim_ascii().is_empty() {
             return Ok(());
         }
-        let event =
-            std::str::from_utf8(line).ok().and_then(|line| read_event(&self.feed.scope.kind, fields, line, scratch));
+        let event = simdutf8::basic::from_utf8(line)
+            .ok()
+            .and_then(|line| read_event(&self.feed.scope.kind, fields, line, scratch));
         match event.ok_or_else(|| self.garbled())? {
             WatchEvent::Put(object) => {
                 self.version = Some(object.resource_version().into_owned());

@@ -72,7 +72,7 @@ impl Fields {
     pub fn below(&self, name: &str) -> Option<&Self> {
         match self {
             Self::All => Some(self),
-            Self::Only(members) => members.iter().find(|(ours, _)| ours == name).map(|(_, below)| below),
+            Self::Only(members) => members.iter().find(|(ours, _)| scan::same(ours, name)).map(|(_, below)| below),
         }
     }
 

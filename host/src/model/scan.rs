@@ -5,6 +5,8 @@
 
 use std::borrow::Cow;
 
+use wide::u8x16;
+
 pub struct Scanner<'a> {
     text: &'a str,
     at: usize,
@@ -77,20 +79,16 @@ impl<'a> Scanner<'a> {
 
 #[inline]
 fn string_end(bytes: &[u8], mut at: usize) -> Option<usize> {
-    // Most strings are short, so eight bytes at a time in a register beats a call to a vector search.
-    const ONES: u64 = u64::MAX / 255;
-    let holds = |word: u64, byte: u8| {
-        let zeroed = word ^ (ONES * u64::from(byte));
-        zeroed.wrapping_sub(ONES) & !zeroed & (ONES << 7)
-    };
+    // Most strings are short, so one vector in a register beats a call to a search.
     loop {
         if let Some(chunk) = bytes.get(at..)?.first_chunk() {
-            let word = u64::from_le_bytes(*chunk);
-            let found = holds(word, b'"') | holds(word, b'\\');
-            at += found.trailing_zeros() as usize / 8;
+            let lane = u8x16::from_array(*chunk);
+            let found = (is(lane, b'"') | is(lane, b'\\')).to_bitmask();
             if found == 0 {
+                at += LANE;
                 continue;
             }
+            at += found.trailing_zeros() as usize;
         }
         match bytes.get(at)? {
             b'"' => return Some(at + 1),
@@ -100,15 +98,19 @@ fn string_end(bytes: &[u8], mut at: usize) -> Option<usize> {
     }
 }
 
+const LANE: usize = 16;
 const BLOCK: usize = 64;
 
-/// One bit for each byte that is wanted. Written so that the compiler uses vector instructions.
 #[inline]
-fn bits(block: &[u8; BLOCK], wanted: impl Fn(u8) -> bool) -> u64 {
-    let flags = block.map(|byte| u8::from(wanted(byte)));
-    // The product gathers the lowest bit of eight bytes in its top byte.
-    let gather = |eight: &[u8; 8]| u64::from_le_bytes(*eight).wrapping_mul(0x0102_0408_1020_4080) >> 56;
-    flags.as_chunks().0.iter().rev().fold(0, |bits, eight| bits << 8 | gather(eight))
+fn is(lane: u8x16, byte: u8) -> u8x16 {
+    lane.simd_eq(u8x16::splat(byte))
+}
+
+/// One bit for each byte that is wanted.
+#[inline]
+fn bits(block: &[u8; BLOCK], wanted: impl Fn(u8x16) -> u8x16) -> u64 {
+    let lanes = block.as_chunks().0.iter().rev();
+    lanes.fold(0, |bits, lane| bits << LANE | u64::from(wanted(u8x16::from_array(*lane)).to_bitmask()))
 }
 
 /// Most of an event's bytes are skipped here, so it takes a block at a time and has no branch for each byte.
@@ -122,21 +124,20 @@ fn container_end(bytes: &[u8], mut at: usize) -> Option<usize> {
             &last
         });
         let mut escaped = u64::from(std::mem::take(&mut starts_escaped));
-        if block.iter().fold(false, |found, byte| found | (*byte == b'\\')) {
-            let mut backslashes = bits(block, |byte| byte == b'\\') & !escaped;
-            while backslashes != 0 {
-                let first = backslashes & backslashes.wrapping_neg();
-                escaped |= first << 1;
-                starts_escaped = first << 1 == 0;
-                backslashes &= !(first | first << 1);
-            }
+        let mut backslashes = bits(block, |lane| is(lane, b'\\')) & !escaped;
+        while backslashes != 0 {
+            let first = backslashes & backslashes.wrapping_neg();
+            escaped |= first << 1;
+            starts_escaped = first << 1 == 0;
+            backslashes &= !(first | first << 1);
         }
         // A byte is in a string after an odd number of quotes.
-        let quotes = bits(block, |byte| byte == b'"') & !escaped ^ u64::from(starts_in_string);
+        let quotes = bits(block, |lane| is(lane, b'"')) & !escaped ^ u64::from(starts_in_string);
         let in_string = [1, 2, 4, 8, 16, 32].iter().fold(quotes, |odd, shift| odd ^ odd << shift);
         starts_in_string = in_string >> 63 == 1;
         // Square and curly brackets differ in one bit.
-        let mut brackets = bits(block, |byte| (byte | 0x20 == b'{') | (byte | 0x20 == b'}')) & !in_string;
+        let curly = |lane| lane | u8x16::splat(0x20);
+        let mut brackets = bits(block, |lane| is(curly(lane), b'{') | is(curly(lane), b'}')) & !in_string;
         while brackets != 0 {
             let index = brackets.trailing_zeros() as usize;
             depth = if block[index] | 0x20 == b'{' { depth + 1 } else { depth - 1 };
@@ -149,11 +150,21 @@ fn container_end(bytes: &[u8], mut at: usize) -> Option<usize> {
     }
 }
 
+/// Names are short and mostly differ early, so a loop beats a call to `memcmp`.
+#[inline]
+pub(super) fn same(a: &str, b: &str) -> bool {
+    a.len() == b.len() && a.bytes().zip(b.bytes()).all(|(a, b)| a == b)
+}
+
 /// The content of a JSON string.
 #[inline]
 pub fn string(raw: &str) -> Option<Cow<'_, str>> {
     let inner = raw.strip_prefix('"')?.strip_suffix('"')?;
-    if inner.contains('\\') { serde_json::from_str(raw).ok().map(Cow::Owned) } else { Some(Cow::Borrowed(inner)) }
+    if inner.bytes().fold(false, |found, byte| found | (byte == b'\\')) {
+        serde_json::from_str(raw).ok().map(Cow::Owned)
+    } else {
+        Some(Cow::Borrowed(inner))
+    }
 }
 
 /// The names and raw values of an object's members. Nothing for any other value.
@@ -179,7 +190,7 @@ pub fn at<'a>(raw: &'a str, names: &[impl AsRef<str>]) -> Option<&'a str> {
     let mut scanner = Scanner::new(raw);
     for name in names {
         scanner.eat(b'{').then_some(())?;
-        while string(scanner.member()??)? != name.as_ref() {
+        while !same(&string(scanner.member()??)?, name.as_ref()) {
             scanner.value()?;
         }
     }

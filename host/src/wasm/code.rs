@@ -6,7 +6,7 @@ use wasmtime::component::types::ComponentItem;
 use wasmtime::component::{Component, ComponentExportIndex, InstancePre, Linker};
 
 use super::state::State;
-use super::{INTERFACE, Machine, Module, slots, v1, wasi};
+use super::{INTERFACE, Machine, Module, rewind, slots, v1, wasi};
 use crate::model::Role;
 
 pub struct Code {
@@ -14,6 +14,7 @@ pub struct Code {
     pub(super) linked: InstancePre<State>,
     pub(super) configure: ComponentExportIndex,
     roles: Vec<(Role, ComponentExportIndex)>,
+    pub(super) rewinding: Option<rewind::Exports>,
     /// How many slots of the pool an instance takes.
     pub(super) slots: u32,
     module: Module,
@@ -55,7 +56,9 @@ impl Code {
             .map(|needs| needs.num_memories.max(needs.num_tables.div_ceil(slots::TABLES_EACH)).max(1))
             .filter(|slots| *slots <= slots::PER_INSTANCE)
             .ok_or("has more memories or tables than the sandbox allows")?;
-        Ok(Self { machine, linked, configure, roles, slots, module })
+        // What a ready-made component exports is its own claim.
+        let rewinding = rewind::Exports::of(component).filter(|_| wasmparser::Parser::is_core_wasm(module.bytes()));
+        Ok(Self { machine, linked, configure, roles, rewinding, slots, module })
     }
 
     pub fn module(&self) -> &Module {

@@ -1,6 +1,5 @@
 //! Wasmtime's settings, and the way from a module's bytes to machine code.
 
-use std::borrow::Cow;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use wasmparser::{Parser, Payload};
@@ -8,7 +7,7 @@ use wasmtime::component::Component;
 use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig};
 
 use super::disk::{DiskCache, MachineCode};
-use super::{INTERFACE, Module, slots};
+use super::{INTERFACE, Module, rewind, slots};
 
 /// Policies run on the caller's stack, which is 2 MiB on any thread that Rust starts.
 pub const STACK_BYTES: usize = 512 << 10;
@@ -38,11 +37,11 @@ pub fn running_engine() -> anyhow::Result<Engine> {
         .total_core_instances(u32::MAX)
         .max_core_instances_per_component(1_000)
         .max_memories_per_module(slots::PER_INSTANCE)
-        .max_tables_per_module(slots::TABLES_EACH)
+        .max_tables_per_module(4)
         .max_core_instance_size(16 << 20)
         .max_component_instance_size(64 << 20)
         .table_elements(200_000)
-        .max_unused_warm_slots(16)
+        .max_unused_warm_slots(12)
         .table_keep_resident(16 << 10);
     if PoolingAllocationConfig::is_pagemap_scan_available() {
         pool.pagemap_scan(Enabled::Yes).linear_memory_keep_resident(KEPT_RESIDENT);
@@ -71,9 +70,17 @@ pub fn component(engine: &Engine, disk: Option<&DiskCache>, module: &Module) -> 
 /// Uses threads and an engine of its own, since both keep the compiler's memory for as long as they live.
 fn compile(bytes: &[u8]) -> Result<MachineCode, String> {
     let work = || {
-        let component = as_component(bytes)?;
         let engine = Engine::new(&config()).map_err(|cause| format!("{cause:#}"))?;
-        MachineCode::compile(&engine, &component).map_err(|cause| format!("is not valid WebAssembly: {cause:#}"))
+        let compile = |component: &[u8]| {
+            MachineCode::compile(&engine, component).map_err(|cause| format!("is not valid WebAssembly: {cause:#}"))
+        };
+        if Parser::is_component(bytes) {
+            return compile(bytes);
+        }
+        check_core_module(bytes)?;
+        // The rewrite may take a module past a limit of WebAssembly, and an error should describe the user's own.
+        let rewindable = rewind::instrumented(bytes).and_then(|module| compile(&as_component(&module).ok()?).ok());
+        rewindable.map_or_else(|| compile(&as_component(bytes)?), Ok)
     };
     let mut threads = Vec::new();
     let pool = rayon::ThreadPoolBuilder::new().spawn_handler(|thread| {
@@ -88,10 +95,7 @@ fn compile(bytes: &[u8]) -> Result<MachineCode, String> {
     result.unwrap_or_else(|_| Err("made the compiler fail".to_owned()))
 }
 
-fn as_component(bytes: &[u8]) -> Result<Cow<'_, [u8]>, String> {
-    if Parser::is_component(bytes) {
-        return Ok(bytes.into());
-    }
+fn check_core_module(bytes: &[u8]) -> Result<(), String> {
     if !Parser::is_core_wasm(bytes) {
         return Err(format!("is not WebAssembly{}", what_it_is(bytes)));
     }
@@ -105,6 +109,11 @@ fn as_component(bytes: &[u8]) -> Result<Cow<'_, [u8]>, String> {
                     check_core_import(import.map_err(damaged)?)?;
                 }
             }
+            Payload::ExportSection(exports) => {
+                if let Some(export) = exports.into_iter().flatten().find(|export| rewind::is_reserved(export.name)) {
+                    return Err(format!("exports `{}`, a name that trimtab keeps for itself", export.name));
+                }
+            }
             _ => {}
         }
     }
@@ -113,8 +122,12 @@ fn as_component(bytes: &[u8]) -> Result<Cow<'_, [u8]>, String> {
             "is not a policy: it carries no WIT metadata for {INTERFACE}; build it with trimtab-sdk, and keep its custom sections"
         ));
     }
+    Ok(())
+}
+
+pub fn as_component(bytes: &[u8]) -> Result<Vec<u8>, String> {
     let encoded = wit_component::ComponentEncoder::default().module(bytes).and_then(|mut encoder| encoder.encode());
-    encoded.map(Cow::Owned).map_err(|cause| format!("does not match its own WIT metadata: {cause:#}"))
+    encoded.map_err(|cause| format!("does not match its own WIT metadata: {cause:#}"))
 }
 
 fn check_core_import(wasmparser::Import { module, name, .. }: wasmparser::Import<'_>) -> Result<(), String> {

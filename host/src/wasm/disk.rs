@@ -15,6 +15,8 @@ use wasmtime::component::Component;
 
 /// Past this, what was used longest ago is removed.
 const TOTAL_BYTES: u64 = 512 << 20;
+/// Rises when the same module would be compiled to something else within one version.
+const REVISION: u32 = 1;
 const EXTENSION: &str = "trimtab-code";
 
 /// What Wasmtime's compiler wrote, unchanged. Only this file makes one.
@@ -53,7 +55,7 @@ impl DiskCache {
         match DirBuilder::new().recursive(true).mode(0o700).create(&directory).and_then(|()| directory.metadata()) {
             Ok(metadata) if is_private(&metadata) => {
                 let mut hasher = DefaultHasher::new();
-                (env!("CARGO_PKG_VERSION"), engine.precompile_compatibility_hash()).hash(&mut hasher);
+                (env!("CARGO_PKG_VERSION"), REVISION, engine.precompile_compatibility_hash()).hash(&mut hasher);
                 return Some(Self { directory, compiler: hasher.finish() });
             }
             Ok(_) => tracing::warn!(?directory, "compiled code is not kept: another user could write to the directory"),

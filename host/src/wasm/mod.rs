@@ -4,7 +4,9 @@ mod code;
 mod compile;
 mod disk;
 mod policy;
+mod rewind;
 mod slots;
+mod spares;
 mod state;
 #[cfg(test)]
 mod tests;
@@ -45,6 +47,7 @@ pub struct Limits {
 struct Machine {
     engine: Engine,
     slots: Arc<slots::Slots>,
+    spares: spares::Spares<policy::Sandbox>,
     ticker: ticker::Ticker,
 }
 
@@ -61,7 +64,7 @@ impl Runtime {
         let engine = compile::running_engine()?;
         let disk = cache_directory.and_then(|directory| disk::DiskCache::open(directory, &engine));
         let ticker = ticker::Ticker::start(engine.clone())?;
-        let machine = Arc::new(Machine { engine, slots: Arc::default(), ticker });
+        let machine = Arc::new(Machine { engine, slots: Arc::default(), spares: <_>::default(), ticker });
         Ok(Self { machine, disk, compiled: Mutex::default() })
     }
 

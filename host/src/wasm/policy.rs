@@ -1,6 +1,7 @@
-//! A module with its settings: each call starts an instance, configures it and asks one question.
+//! A module with its settings: each call asks one question of an instance that has only been configured.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 use wasmtime::Store;
@@ -8,13 +9,15 @@ use wasmtime::component::{ComponentNamedList, Instance, Lift, Lower};
 
 use super::slots::Permit;
 use super::state::{State, clip, read_at_start};
-use super::{Code, Limits, v1};
+use super::{Code, Limits, rewind, v1};
 use crate::model::{
     Event, Failure, FailureKind, Host, Key, Kind, Level, Plan, Policy, Progress, QueryText, Refusal, Role, Verdict,
     limits,
 };
 
 pub struct Configured {
+    /// Tells its spare instances from those of other policies.
+    pub(super) id: u64,
     code: Arc<Code>,
     context: String,
     limits: Limits,
@@ -22,10 +25,11 @@ pub struct Configured {
     idle: Mutex<Vec<Sandbox>>,
 }
 
-struct Sandbox {
+pub(super) struct Sandbox {
     store: Store<State>,
     /// Once it is configured.
     instance: Option<Instance>,
+    point: Option<rewind::Point>,
     /// After the store, which must give its slots back first.
     permit: Permit,
 }
@@ -33,7 +37,9 @@ struct Sandbox {
 impl Configured {
     /// Runs `configure` once, and returns its answer too.
     pub fn new(code: Arc<Code>, name: &str, context: &str, limits: Limits) -> Result<(Self, String), String> {
-        let mut policy = Self { code, context: context.to_owned(), limits, idle: Mutex::default() };
+        static IDS: AtomicU64 = AtomicU64::new(0);
+        let id = IDS.fetch_add(1, Ordering::Relaxed);
+        let mut policy = Self { id, code, context: context.to_owned(), limits, idle: Mutex::default() };
         let mut sandbox = policy.sandbox();
         sandbox.store.data_mut().logs_start_up = true;
         let started = {
@@ -51,18 +57,24 @@ impl Configured {
     fn sandbox(&self) -> Sandbox {
         let machine = &self.code.machine;
         let permit = machine.slots.take(self.code.slots);
-        Sandbox { store: State::store(&machine.engine, self.limits), instance: None, permit }
+        let overhead = self.code.rewinding.as_ref().map_or(0, |_| rewind::SHADOW_BYTES);
+        Sandbox { store: State::store(&machine.engine, self.limits, overhead), instance: None, point: None, permit }
     }
 
     fn start(&self, store: &mut Store<State>) -> wasmtime::Result<(Instance, String)> {
         let instance = self.code.linked.instantiate(&mut *store)?;
         let configure = instance.get_typed_func::<_, v1::Answer<String>>(&mut *store, self.code.configure)?;
         let (answer,) = configure.call(&mut *store, (self.context.as_str(),))?;
-        store.data_mut().flush_output()?;
-        store.data_mut().starting = false;
+        store.data_mut().end_start_up()?;
         let refusal =
             |cause: String| Failure::new(FailureKind::Error, format!("refuses its settings: {}", clip(&cause)));
         Ok((instance, answer.map_err(refusal)?))
+    }
+
+    fn set_point(&self, store: &mut Store<State>, instance: Instance) -> wasmtime::Result<Option<rewind::Point>> {
+        let is_same_each_time = !store.data().has_asked_the_host;
+        let exports = self.code.rewinding.as_ref().filter(|_| is_same_each_time && !self.limits.reuse);
+        exports.map_or(Ok(None), |exports| exports.set_point(store, instance))
     }
 
     fn call<Params, Raw, T>(
@@ -78,22 +90,44 @@ impl Configured {
     {
         let missing = || Failure::new(FailureKind::Invalid, format!("the module is no {role}"));
         let export = self.code.export(role).ok_or_else(missing)?;
-        let kept = if self.limits.reuse { self.idle.lock().pop() } else { None };
+        let machine = &self.code.machine;
+        let kept = if self.limits.reuse { self.idle.lock().pop() } else { machine.spares.take(self.id) };
         let mut sandbox = kept.unwrap_or_else(|| self.sandbox());
-        let running = self.code.machine.ticker.run();
+        let running = machine.ticker.run();
         let raw = State::call(&mut sandbox.store, host, |store| {
             let instance = match sandbox.instance {
                 Some(instance) => instance,
-                None => *sandbox.instance.insert(self.start(store)?.0),
+                None => {
+                    let instance = self.start(store)?.0;
+                    sandbox.point = self.set_point(store, instance)?;
+                    *sandbox.instance.insert(instance)
+                }
             };
             instance.get_typed_func::<Params, Raw>(&mut *store, export)?.call(store, params)
         });
+        let is_rewound = raw.is_ok() && sandbox.point.as_ref().is_some_and(|point| point.rewind(&mut sandbox.store));
         drop(running);
         let result = raw.and_then(convert);
-        if self.limits.reuse && result.is_ok() && sandbox.permit.keep() {
+        if is_rewound {
+            drop(machine.spares.put(self.id, sandbox));
+        } else if self.limits.reuse && result.is_ok() && sandbox.permit.keep() {
             self.idle.lock().push(sandbox);
         }
         result
+    }
+}
+
+#[cfg(test)]
+impl Configured {
+    pub(super) fn has_spare(&self) -> bool {
+        let spares = &self.code.machine.spares;
+        spares.take(self.id).map(|spare| spares.put(self.id, spare)).is_some()
+    }
+}
+
+impl Drop for Configured {
+    fn drop(&mut self) {
+        while self.code.machine.spares.take(self.id).is_some() {}
     }
 }
 

@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use parking_lot::{Condvar, Mutex};
 
-/// A slot is one memory and a few tables. It costs 4 GiB of address space, and no memory until it is used.
-pub const TOTAL: u32 = 128;
-pub const TABLES_EACH: u32 = 4;
+/// A slot is one memory and two tables. It costs 4 GiB of address space, and no memory until it is used.
+pub const TOTAL: u32 = 256;
+/// With the spare instances, which have two memories each, these leave half the pool for calls, so none waits for ever.
+const MOST_KEPT: u32 = TOTAL / 2 - 2 * super::spares::PLACES as u32;
+pub const TABLES_EACH: u32 = 2;
 /// The most that one instance may take.
 pub const PER_INSTANCE: u32 = 16;
 
@@ -39,11 +41,11 @@ impl Slots {
 }
 
 impl Permit {
-    /// Whether its instance may outlive the call. Half the pool always stays for calls, so none waits for ever.
+    /// Whether its instance may outlive the call.
     pub fn keep(&mut self) -> bool {
         if !self.kept {
             let mut counts = self.slots.counts.lock();
-            self.kept = counts.kept + self.count <= TOTAL / 2;
+            self.kept = counts.kept + self.count <= MOST_KEPT;
             counts.kept += if self.kept { self.count } else { 0 };
         }
         self.kept

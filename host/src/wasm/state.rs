@@ -20,10 +20,15 @@ pub struct State {
     host: Option<Lent>,
     limits: Limits,
     /// Until `configure` has returned.
-    pub starting: bool,
+    starting: bool,
     /// Start-up repeats with every call, so its log lines are passed on only once, on load.
     pub logs_start_up: bool,
-    memory_bytes: usize,
+    /// Whether it has asked for the time or for randomness, which differ from call to call.
+    pub has_asked_the_host: bool,
+    /// All that it has asked for, also where its own maximum then refused it.
+    pub memory_bytes: usize,
+    /// Memory that is the host's doing, and so outside the limit.
+    overhead_bytes: usize,
     /// The thread's processor time at this call's first tick. Most calls end sooner and never read that clock.
     first_tick: Option<Duration>,
     slept: Duration,
@@ -32,13 +37,15 @@ pub struct State {
 }
 
 impl State {
-    pub fn store(engine: &Engine, limits: Limits) -> Store<Self> {
+    pub fn store(engine: &Engine, limits: Limits, overhead_bytes: usize) -> Store<Self> {
         let state = Self {
             host: None,
             limits,
             starting: true,
             logs_start_up: false,
+            has_asked_the_host: false,
             memory_bytes: 0,
+            overhead_bytes,
             first_tick: None,
             slept: Duration::ZERO,
             last_error: String::new(),
@@ -83,9 +90,18 @@ impl State {
         flushed.map(|()| value)
     }
 
+    /// What a call reports must not depend on whether start-up ran just before it.
+    pub fn end_start_up(&mut self) -> Result<(), Failure> {
+        self.flush_output()?;
+        self.starting = false;
+        self.last_error.clear();
+        Ok(())
+    }
+
     /// For the clock and randomness, which a language's runtime may want as it starts.
     #[expect(unsafe_code)]
     pub fn host(&mut self) -> Result<&mut dyn Host, Failure> {
+        self.has_asked_the_host = true;
         let lent = self.host.as_mut().ok_or_else(|| Failure::new(FailureKind::Trap, "no call is running"))?;
         // SAFETY: the pointer is there only within `call`, which holds the exclusive borrow that it came from.
         Ok(unsafe { lent.0.as_mut() })
@@ -122,7 +138,7 @@ impl State {
 
     fn grow(&mut self, bytes: usize) -> wasmtime::Result<bool> {
         self.memory_bytes = self.memory_bytes.saturating_add(bytes);
-        if self.memory_bytes <= self.limits.memory_bytes {
+        if self.memory_bytes <= self.limits.memory_bytes.saturating_add(self.overhead_bytes) {
             return Ok(true);
         }
         let limit = self.limits.memory_bytes as f64 / f64::from(1 << 20);

@@ -52,6 +52,8 @@ package wasi:sockets@0.2.3 {
 #[derive(Clone, Copy, Default)]
 pub struct Fixture<'a> {
     pub imports: &'a str,
+    /// The memory's most pages.
+    pub maximum: &'a str,
     pub items: &'a str,
     pub configure: &'a str,
     pub body: &'a str,
@@ -60,11 +62,11 @@ pub struct Fixture<'a> {
 
 impl Fixture<'_> {
     pub fn module_for(&self, version: &str) -> Module {
-        let Self { imports, items, configure, body, text } = self;
+        let Self { imports, maximum, items, configure, body, text } = self;
         let (event, key_and_object) = ("i32 ".repeat(15), "i32 ".repeat(8));
         let source = format!(
             r#"(module {imports}
-                (memory (export "memory") 1)
+                (memory (export "memory") 1 {maximum})
                 (global $length i32 (i32.const {length}))
                 (data (i32.const 64) "\00\00\00\00\50\00\00\00\02\00\00\00\00\00\00\00{{}}")
                 (data (i32.const 256) {text:?})
@@ -115,6 +117,7 @@ pub fn ungranted() -> Failure {
 #[derive(Default)]
 pub struct Notes<'a> {
     pub lines: Vec<(Level, String)>,
+    pub now_ms: u64,
     pub on_log: Option<&'a (dyn Fn() + Sync)>,
 }
 
@@ -126,7 +129,7 @@ impl Host for Notes<'_> {
     }
 
     fn now_ms(&mut self) -> u64 {
-        1
+        self.now_ms
     }
 
     fn random(&mut self, length: usize) -> Result<Vec<u8>, Failure> {

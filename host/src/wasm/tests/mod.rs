@@ -1,4 +1,5 @@
 mod fixture;
+mod rewinding;
 
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::sync::atomic::{AtomicU32, Ordering};
