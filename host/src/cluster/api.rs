@@ -163,6 +163,11 @@ impl<'a> Request<'a> {
 }
 
 impl Api {
+    /// The same identity on connections of its own. What casts doubt on those casts doubt on this one's too.
+    pub fn scout(&self) -> anyhow::Result<Self> {
+        Ok(Self { identity: self.identity.scout()?, connection: self.connection.clone() })
+    }
+
     pub(super) fn watch_timeout(&self) -> Duration {
         self.connection.options.watch_timeout
     }

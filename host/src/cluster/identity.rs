@@ -17,18 +17,28 @@ pub(super) struct Identity {
     config: kube::Config,
     client: Mutex<(kube::Client, Instant)>,
     suspect: AtomicBool,
+    scouts_for: Option<Arc<Self>>,
 }
 
 impl Identity {
     pub fn new(config: kube::Config) -> anyhow::Result<Arc<Self>> {
+        Self::with(config, None)
+    }
+
+    pub fn scout(self: &Arc<Self>) -> anyhow::Result<Arc<Self>> {
+        Self::with(self.config.clone(), Some(self.clone()))
+    }
+
+    fn with(config: kube::Config, scouts_for: Option<Arc<Self>>) -> anyhow::Result<Arc<Self>> {
         let client = Mutex::new((connect(config.clone())?, Instant::now()));
-        Ok(Arc::new(Self { config, client, suspect: AtomicBool::new(false) }))
+        Ok(Arc::new(Self { config, client, suspect: AtomicBool::new(false), scouts_for }))
     }
 
     /// Has the client replaced before a later request. That reads token and certificate files again, runs the
     /// credential plugin again, and leaves behind the idle connections, which tend to die together.
     pub fn distrust(&self) {
         self.suspect.store(true, Ordering::Relaxed);
+        self.scouts_for.iter().for_each(|other| other.distrust());
     }
 
     pub async fn client(self: &Arc<Self>) -> kube::Client {
@@ -116,13 +126,14 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn only_a_long_wait_in_vain_casts_doubt_on_the_connections() {
-        let identity = Identity::new(kube::Config::new("http://127.0.0.1:1".parse().unwrap())).unwrap();
+        let main = Identity::new(kube::Config::new("http://127.0.0.1:1".parse().unwrap())).unwrap();
+        let identity = main.scout().unwrap();
         drop(identity.awaiting());
         let (slow, silent) = (identity.awaiting(), identity.awaiting());
         tokio::time::advance(PATIENCE).await;
         slow.answered();
         assert!(!identity.suspect.load(Ordering::Relaxed));
         drop(silent);
-        assert!(identity.suspect.load(Ordering::Relaxed));
+        assert!(identity.suspect.load(Ordering::Relaxed) && main.suspect.load(Ordering::Relaxed));
     }
 }

@@ -18,6 +18,7 @@ pub use api::{Api, Connection, Options};
 pub use discovery::{Discovery, Finding, Resource};
 pub use events::Notifier;
 pub use lease::{Elector, LeaseOptions, Term};
+use tokio::runtime::Handle;
 pub use watch::{Health, Watch};
 
 /// Reads a flag such as `90s` or `1m30s`.
@@ -42,7 +43,11 @@ pub struct Task(tokio::task::AbortHandle);
 
 impl Task {
     pub fn spawn(work: impl Future<Output = ()> + Send + 'static) -> Self {
-        Self(tokio::spawn(work).abort_handle())
+        Self::spawn_on(&Handle::current(), work)
+    }
+
+    pub fn spawn_on(runtime: &Handle, work: impl Future<Output = ()> + Send + 'static) -> Self {
+        Self(runtime.spawn(work).abort_handle())
     }
 }
 

@@ -20,6 +20,9 @@ use crate::wasm::Threads;
 /// Events are not worth keeping a successor waiting for longer.
 const EVENTS_PATIENCE: Duration = Duration::from_secs(2);
 
+/// In a stream of events, waking a thread for each costs more than routing it. A lone event does not wait.
+const ROUTING_INTERVAL: Duration = Duration::from_millis(1);
+
 /// What a controller is run with.
 pub(super) struct Means {
     pub api: Api,
@@ -87,11 +90,21 @@ impl Drop for Driver {
 }
 
 async fn drive(controller: Arc<Controller>, live: Arc<Live>, stop: Arc<Notify>) {
-    let mut jobs = JoinSet::new();
+    let (mut jobs, mut route_at) = (JoinSet::new(), Instant::now());
     loop {
         while jobs.try_join_next().is_some() {}
         while let Some(job) = live.term.holds().then(|| controller.next_job()).flatten() {
-            jobs.spawn(job.run());
+            let now = Instant::now();
+            let start = if job.key().is_some() { now } else { route_at.max(now) };
+            if job.key().is_none() {
+                route_at = start + ROUTING_INTERVAL;
+            }
+            jobs.spawn(async move {
+                if start > now {
+                    tokio::time::sleep_until(start).await;
+                }
+                job.run().await;
+            });
         }
         let due = controller.next_due().filter(|_| live.term.holds());
         tokio::select! {

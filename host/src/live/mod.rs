@@ -17,6 +17,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 pub use roster::{Member, Roster};
+use tokio::runtime::{Handle, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::Notify;
 
@@ -26,9 +27,10 @@ use self::supervisor::Supervisor;
 use crate::cluster::{self, Connection, LeaseOptions, Task};
 use crate::load::{self, Loader};
 use crate::queue::Backoff;
+use crate::wasm::Threads;
 
-/// Policies run on these. Past this many at once, calls wait their turn.
-const POLICY_THREADS: usize = 64;
+/// Beside those for policies: for name look-ups, credential plugins and questions to the host.
+const OTHER_THREADS: usize = 16;
 
 #[derive(clap::Args)]
 #[group(id = "live")]
@@ -64,20 +66,26 @@ pub struct Options {
 /// Returns after SIGTERM or SIGINT, once the plans under way have finished.
 pub fn run(options: Options) -> anyhow::Result<()> {
     options.lease.validate()?;
-    let runtime = tokio::runtime::Builder::new_multi_thread()
-        // Policies run elsewhere. With two, a long list holds up neither the lease nor a probe.
-        .worker_threads(2)
-        .max_blocking_threads(POLICY_THREADS)
-        .thread_keep_alive(Duration::from_secs(5))
-        .enable_all()
-        .build()?;
-    let result = runtime.block_on(serve(options));
+    // Probes and the lease have a thread of their own, so that no long list holds them up.
+    let (work, vitals) = (runtime("work")?, runtime("vitals")?);
+    let result = work.block_on(serve(options, vitals.handle()));
     // A module that is still compiling must not hold up the exit.
-    runtime.shutdown_background();
+    [work, vitals].into_iter().for_each(Runtime::shutdown_background);
     result
 }
 
-async fn serve(options: Options) -> anyhow::Result<()> {
+/// Policies run on its blocking threads. A second worker would pass each piece of a watch between two cores.
+fn runtime(name: &str) -> std::io::Result<Runtime> {
+    tokio::runtime::Builder::new_multi_thread()
+        .thread_name(name)
+        .worker_threads(1)
+        .max_blocking_threads(Threads::MOST + OTHER_THREADS)
+        .thread_keep_alive(Duration::from_secs(5))
+        .enable_all()
+        .build()
+}
+
+async fn serve(options: Options, vitals: &Handle) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let mut stop = async || {
         tokio::select! {
@@ -86,7 +94,7 @@ async fn serve(options: Options) -> anyhow::Result<()> {
         }
     };
     let (mut supervisor, _server, insight) = tokio::select! {
-        started = start(&options) => started?,
+        started = start(&options, vitals) => started?,
         () = stop() => return Ok(()),
     };
     tokio::select! {
@@ -103,22 +111,26 @@ async fn serve(options: Options) -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn start(options: &Options) -> anyhow::Result<(Supervisor, Task, insight::Insight)> {
+async fn start(options: &Options, vitals: &Handle) -> anyhow::Result<(Supervisor, Task, insight::Insight)> {
     let (roster, changed) = (Arc::new(Roster::default()), Arc::new(Notify::new()));
     let metrics = Arc::new(Metrics::new(&options.lease.leader_election_id));
     let insight = insight::Insight::new(&options.insight, options.dry_run, &roster)?;
     // Probes are answered from the start, since a large module can take a while to compile.
-    let listener =
-        server::bind(&options.listen).await.with_context(|| format!("cannot listen on {}", options.listen))?;
+    let listener = vitals.spawn(server::bind(options.listen.clone())).await?;
+    let listener = listener.with_context(|| format!("cannot listen on {}", options.listen))?;
     let address = listener.local_addr()?.to_string();
-    let server = Task::spawn(server::serve(listener, roster.clone(), metrics.clone(), insight.routes()));
+    let server = Task::spawn_on(vitals, server::serve(listener, roster.clone(), metrics.clone(), insight.routes()));
     tracing::info!(address, "listening");
 
     let (loader, dirs) = (Loader::new(options.load.clone())?, options.dirs.clone());
     let reloader = tokio::task::spawn_blocking(|| Reloader::new(loader, dirs)).await??;
     let programs = reloader.spawn(options.reload_interval, metrics.clone(), changed.clone())?;
     let connection = connect(&options.cluster, &roster, &metrics).await?;
-    let supervisor = Supervisor::new(options, connection, programs, roster, metrics, insight.observers(), changed)?;
+    let mut supervisor =
+        Supervisor::new(options, connection.clone(), programs, roster, metrics, insight.observers(), changed)?;
+    if options.lease.leader_elect && !options.dry_run {
+        supervisor.stand_for_election(&options.lease, connection.namespace(), vitals)?;
+    }
     Ok((supervisor, server, insight))
 }
 

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::runtime::Handle;
 use tokio::sync::{Notify, oneshot, watch};
 
 use super::driver::{Driver, Means};
@@ -12,7 +13,7 @@ use super::reload::Programs;
 use super::roster::Snapshot;
 use super::watches::{Needs, Watches};
 use super::{Member, Metrics, Options, Roster};
-use crate::cluster::{Connection, Elector, Finding, Task, Term};
+use crate::cluster::{Connection, Elector, Finding, LeaseOptions, Task, Term};
 use crate::controller::{Ledger, Observer, Wiring};
 use crate::manifest::Program;
 use crate::model::Kind;
@@ -52,16 +53,10 @@ impl Supervisor {
         observers: Vec<Arc<dyn Observer>>,
         changed: Arc<Notify>,
     ) -> anyhow::Result<Self> {
-        let mut watches = Watches::new(connection.clone(), changed.clone())?;
-        let api = watches.api(&None)?;
-        let election = (options.lease.leader_elect && !options.dry_run).then(|| {
-            let elector = Elector::new(api, options.lease.clone(), connection.namespace(), changed.clone());
-            (elector.clone(), Task::spawn(elector.run()))
-        });
         Ok(Self {
             programs,
-            watches,
-            election,
+            watches: Watches::new(connection, changed.clone())?,
+            election: None,
             slots: BTreeMap::new(),
             leaving: BTreeMap::new(),
             roster,
@@ -72,6 +67,19 @@ impl Supervisor {
             allow_loopback_calls: options.allow_loopback_calls,
             dry_run: options.dry_run,
         })
+    }
+
+    /// Before `run`. The lease gets a client of its own, so that its connections live on `runtime` too.
+    pub fn stand_for_election(
+        &mut self,
+        options: &LeaseOptions,
+        namespace: &str,
+        runtime: &Handle,
+    ) -> anyhow::Result<()> {
+        let _entered = runtime.enter();
+        let elector = Elector::new(self.watches.api(&None)?.scout()?, options.clone(), namespace, self.changed.clone());
+        self.election = Some((elector.clone(), Task::spawn(elector.run())));
+        Ok(())
     }
 
     pub async fn run(&mut self) {
