@@ -8,31 +8,37 @@ use crate::model::{Change, Fields, Key, Kind, Object, Query, digest};
 
 /// Who read what. An event costs one look-up for each shape of query, and then only what it wakes.
 pub struct Dependents<Id> {
-    /// By term, then by a serial number.
-    readers: BTreeMap<(u64, u64), Reader<Id>>,
-    reads: BTreeMap<Id, Vec<(u64, u64)>>,
+    /// A key has many reads, so each names its reader by a small number: an index into `readers`.
+    numbers: BTreeMap<Id, u32>,
+    readers: Vec<Option<Reader<Id>>>,
+    free_numbers: Vec<u32>,
+    /// Reads that their term describes in full.
+    plain: BTreeSet<Read>,
+    /// Reads whose queries say more than their term does.
+    selective: BTreeMap<Read, Vec<Arc<Query>>>,
     /// A slot with no readers is free.
     shapes: Vec<(Kind, Shape, usize)>,
-    serial: u64,
 }
+
+/// A term, and its reader's number.
+type Read = (u64, u32);
 
 struct Reader<Id> {
     id: Id,
-    /// The slot of a `find`'s shape.
-    shape: Option<u32>,
-    /// Where it says more than the term does.
-    query: Option<Arc<Query>>,
+    /// Each with the slot of its shape, if it is a `find`'s.
+    terms: Vec<(u64, Option<u32>)>,
 }
 
 impl<Id> Default for Dependents<Id> {
     fn default() -> Self {
-        Self { readers: BTreeMap::new(), reads: BTreeMap::new(), shapes: Vec::new(), serial: 0 }
+        let (numbers, readers, free_numbers, plain, selective, shapes) = Default::default();
+        Self { numbers, readers, free_numbers, plain, selective, shapes }
     }
 }
 
 impl<Id: Clone + Ord> Dependents<Id> {
     pub fn add_get(&mut self, id: &Id, kind: &Kind, key: &Key) {
-        self.add(digest((kind, key)), Reader { id: id.clone(), shape: None, query: None });
+        self.add(id, digest((kind, key)), None, None);
     }
 
     pub fn add_find(&mut self, id: &Id, kind: &Kind, query: &Query) {
@@ -56,35 +62,46 @@ impl<Id: Clone + Ord> Dependents<Id> {
                 free
             });
         self.shapes[slot].2 += 1;
-        self.add(digest((slot, term)), Reader { id: id.clone(), shape: Some(slot as u32), query });
+        self.add(id, digest((slot, term)), Some(slot as u32), query);
     }
 
-    fn add(&mut self, term: u64, reader: Reader<Id>) {
-        self.serial += 1;
-        self.reads.entry(reader.id.clone()).or_default().push((term, self.serial));
-        self.readers.insert((term, self.serial), reader);
+    fn add(&mut self, id: &Id, term: u64, shape: Option<u32>, query: Option<Arc<Query>>) {
+        let number = self.numbers.get(id).copied().unwrap_or_else(|| {
+            let number = self.free_numbers.pop().unwrap_or(self.readers.len() as u32);
+            self.readers.resize_with(self.readers.len().max(number as usize + 1), || None);
+            self.numbers.insert(id.clone(), number);
+            number
+        });
+        let reader = self.readers[number as usize].get_or_insert_with(|| Reader { id: id.clone(), terms: Vec::new() });
+        reader.terms.push((term, shape));
+        match query {
+            Some(query) => self.selective.entry((term, number)).or_default().push(query),
+            None => _ = self.plain.insert((term, number)),
+        }
     }
 
     pub fn forget(&mut self, id: &Id) {
-        for read in self.reads.remove(id).unwrap_or_default() {
-            if let Some(Reader { shape: Some(slot), .. }) = self.readers.remove(&read) {
-                self.shapes[slot as usize].2 -= 1;
-            }
+        let Some(number) = self.numbers.remove(id) else { return };
+        self.free_numbers.push(number);
+        for (term, shape) in self.readers[number as usize].take().into_iter().flat_map(|reader| reader.terms) {
+            self.plain.remove(&(term, number));
+            self.selective.remove(&(term, number));
+            shape.inspect(|slot| self.shapes[*slot as usize].2 -= 1);
         }
     }
 
     pub fn has(&self, id: &Id) -> bool {
-        self.reads.contains_key(id)
+        self.numbers.contains_key(id)
     }
 
     pub fn ids(&self) -> impl Iterator<Item = &Id> {
-        self.reads.keys()
+        self.numbers.keys()
     }
 
     /// Those for whom an object came, went, or changed in one of `fields`.
     pub fn woken_by(&self, kind: &Kind, change: &Change, fields: &Fields) -> BTreeSet<Id> {
         let mut woken = BTreeSet::new();
-        if self.readers.is_empty() {
+        if self.numbers.is_empty() {
             return woken;
         }
         let (before, after) = (change.before(), change.after());
@@ -98,21 +115,27 @@ impl<Id: Clone + Ord> Dependents<Id> {
             if readers.peek().is_none() || in_old && in_new && !relabelled && !*touched {
                 continue;
             }
-            for reader in readers {
-                let (was, is) = reader.query.as_ref().map_or((in_old, in_new), |query| {
+            for (number, query) in readers {
+                let (was, is) = query.map_or((in_old, in_new), |query| {
                     let selects = |object: &Object| query.matches(object);
                     (before.is_some_and(selects), after.is_some_and(selects))
                 });
                 if was != is || is && *touched {
-                    woken.insert(reader.id.clone());
+                    woken.extend(self.readers[number as usize].as_ref().map(|reader| reader.id.clone()));
                 }
             }
         }
         woken
     }
 
-    fn readers_of(&self, term: u64) -> impl Iterator<Item = &Reader<Id>> {
-        self.readers.range((term, 0)..=(term, u64::MAX)).map(|(_, reader)| reader)
+    fn readers_of(&self, term: u64) -> impl Iterator<Item = (u32, Option<&Query>)> {
+        let range = (term, 0)..=(term, u32::MAX);
+        let plain = self.plain.range(range.clone()).map(|(_, number)| (*number, None));
+        plain.chain(
+            self.selective
+                .range(range)
+                .flat_map(|((_, number), all)| all.iter().map(|query| (*number, Some(&**query)))),
+        )
     }
 
     fn terms(&self, kind: &Kind, object: Option<&Object>) -> BTreeSet<u64> {

@@ -100,6 +100,10 @@ fn exactly_those_are_woken_whose_answer_would_differ() {
             assert_eq!(found, expected, "seed {seed}");
         }
         (0..8).for_each(|id| dependents.forget(&id));
-        assert!(dependents.readers.is_empty() && dependents.shapes.iter().all(|(.., readers)| *readers == 0));
+        assert!(dependents.plain.is_empty() && dependents.selective.is_empty());
+        assert!(
+            dependents.readers.iter().all(Option::is_none)
+                && dependents.shapes.iter().all(|(.., readers)| *readers == 0)
+        );
     }
 }
