@@ -118,40 +118,38 @@ impl Reporter {
     async fn send(&self, notice: &Notice, key: &Key, repeat: Option<u64>) -> Result<u64, ApiError> {
         let events = Resource::builtin("v1", "events");
         let now = timestamp(jiff::Timestamp::now().as_millisecond() as u64);
-        let request = match repeat {
-            None => Request::get(events.object(key)),
-            Some(count) => Request {
-                content_type: "application/merge-patch+json",
-                ..Request::with_body(
-                    Method::PATCH,
-                    events.object(key),
-                    &json!({"count": count, "lastTimestamp": now}),
-                    Some(&self.term),
-                )
-            },
+        let find = || self.api.json(Request::get(events.object(key)));
+        let count_in = |event: Value| event["count"].as_u64().unwrap_or(1);
+        let stored = match repeat {
+            Some(count) => {
+                let body = json!({"count": count, "lastTimestamp": now});
+                let request = Request::with_body(Method::PATCH, events.object(key), &body, Some(&self.term));
+                Some(self.api.json(Request { content_type: "application/merge-patch+json", ..request }).await)
+            }
+            // Looking first keeps a restart from writing, but after a change it would only cost a request.
+            None if notice.is_news => None,
+            None => Some(find().await),
         };
-        match self.api.json(request).await {
-            Ok(event) => return Ok(event["count"].as_u64().unwrap_or(1)),
+        match stored {
+            Some(Ok(event)) => return Ok(count_in(event)),
             // Without permission to read Events, creating one says as much.
-            Err(error) if error.code == 404 || error.code == 403 && repeat.is_none() => {}
-            Err(error) => return Err(error),
+            Some(Err(error)) if error.code != 404 && (error.code != 403 || repeat.is_some()) => return Err(error),
+            _ => {}
         }
         let count = repeat.unwrap_or(1);
         let body = event(notice, key, count, &now);
-        match self
-            .api
-            .text(Request::with_body(Method::POST, events.collection(key.namespace()), &body, Some(&self.term)))
-            .await
-        {
-            Err(error) if error.code != 409 => Err(error),
-            _ => Ok(count),
+        let request = Request::with_body(Method::POST, events.collection(key.namespace()), &body, Some(&self.term));
+        match self.api.text(request).await {
+            Ok(_) => Ok(count),
+            Err(error) if error.code == 409 => Ok(find().await.map_or(count, count_in)),
+            Err(error) => Err(error),
         }
     }
 }
 
 /// The name follows from the content, so that a repeat finds its Event after a restart too.
 fn event_key(notice: &Notice) -> Key {
-    let Notice { controller, target, uid, warning, reason, message } = notice;
+    let Notice { controller, target, uid, warning, reason, message, .. } = notice;
     let digest = format!("{:x}", Sha256::digest(json!([controller, uid, warning, reason, message]).to_string()));
     let plain =
         truncated(target.key.name(), 200).replace(|c: char| !c.is_ascii_lowercase() && !c.is_ascii_digit(), "-");
@@ -160,7 +158,7 @@ fn event_key(notice: &Notice) -> Key {
 }
 
 fn event(notice: &Notice, key: &Key, count: u64, now: &str) -> Value {
-    let Notice { controller, target, uid, warning, reason, message } = notice;
+    let Notice { controller, target, uid, warning, reason, message, .. } = notice;
     json!({
         "apiVersion": "v1",
         "kind": "Event",

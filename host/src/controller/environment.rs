@@ -78,6 +78,8 @@ pub struct Notice {
     pub controller: String,
     pub target: Target,
     pub uid: String,
+    /// Its plan has just changed something, so it is unlikely to have been sent before.
+    pub is_news: bool,
     pub warning: bool,
     pub reason: String,
     pub message: String,

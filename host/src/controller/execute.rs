@@ -33,6 +33,7 @@ pub(super) struct Execution<'a> {
     owners: HashMap<String, (Kind, Object)>,
     /// By UID, what live reads have shown since the plan last met a conflict.
     confirmed: HashMap<String, Object>,
+    has_changed: bool,
 }
 
 impl<'a> Execution<'a> {
@@ -58,6 +59,7 @@ impl<'a> Execution<'a> {
             finalized: HashSet::new(),
             owners,
             confirmed: HashMap::new(),
+            has_changed: false,
         };
         let mut reports = Vec::with_capacity(steps.len());
         for (index, step) in steps.into_iter().enumerate() {
@@ -136,6 +138,7 @@ impl<'a> Execution<'a> {
                     controller,
                     target: target.clone(),
                     uid,
+                    is_news: self.has_changed,
                     warning,
                     reason,
                     message,
@@ -315,6 +318,7 @@ impl<'a> Execution<'a> {
                     .extend((!matches!(action, Action::Delete { .. } | Action::Evict { .. })).then(|| target.clone()));
             }
         }
+        self.has_changed |= !changed.is_empty();
         Effect::Written(changed)
     }
 

@@ -250,6 +250,7 @@ impl Controller {
                     controller,
                     target,
                     uid,
+                    is_news: false,
                     warning: true,
                     reason: "HotLoop".into(),
                     message: hot.message(),

@@ -29,6 +29,28 @@ fn an_event_is_stored_once_despite_faults_repeats_and_a_restart() {
 }
 
 #[test]
+fn an_event_that_follows_a_change_takes_one_request_and_is_not_doubled() {
+    let ns = Namespace::shared("news");
+    let proxy = ns.proxy();
+    let label = json!({"patch": {"body": {"metadata": {"labels": {"seen": "yes"}}}}});
+    let spec = json!({"writes": [WIDGET.with(json!({"verbs": ["patch"]}))]});
+    let launch = ns.host(controller("teller", json!([label, {"notify": {"reason": "Seen"}}]), spec)).via(&proxy);
+    ns.create(widget("a", json!({})));
+    let about_events = || proxy.requests(Match::any().of("events")).len();
+
+    let host = launch.start();
+    ns.wait_for_event("Seen", "a");
+    assert!(host.stop().success());
+    assert_eq!(about_events(), 1);
+
+    ns.merge(WIDGET, "a", json!({"metadata": {"labels": null}}));
+    let host = launch.start();
+    eventually_eq("it has tried to create the Event, and read it", 3, about_events);
+    assert!(host.stop().success());
+    assert_eq!(ns.list(EVENT).len(), 1);
+}
+
+#[test]
 fn a_cluster_scoped_object_with_an_odd_name_gets_its_event() {
     let ns = Namespace::shared("wide-event");
     let role = Kind::new("rbac.authorization.k8s.io/v1", "ClusterRole");
