@@ -150,8 +150,8 @@ impl Object {
     }
 }
 
-/// Owner walks. They pass through the kinds that the manifest lists, in whichever version, and check each UID. A
-/// policy that names its fields asks for [`Needs::owner_chains`](crate::Needs::owner_chains).
+/// Owner walks. They pass through the kinds that the manifest lists for that namespace, in whichever version, and
+/// check each UID. A policy that names its fields asks for [`Needs::owner_chains`](crate::Needs::owner_chains).
 ///
 /// ```
 /// # use trimtab_sdk::prelude::*;
@@ -176,7 +176,7 @@ impl Context {
         walk(object, kind, &|dependent| {
             let mut owners = Vec::new();
             for reference in follow.from(dependent) {
-                let mut kinds = [kind].into_iter().chain(self.setup.readable.iter().copied());
+                let mut kinds = [kind].into_iter().chain(self.setup.readable_beside(dependent));
                 if let Some(kind) = kinds.find(|kind| reference.is_of(*kind)) {
                     let owner = self.get(kind, dependent.key().sibling(&reference.name))?;
                     owners.extend(owner.filter(|owner| reference.is_to(owner)));
@@ -194,12 +194,12 @@ impl Context {
     /// Every object of `kind` below `owner`, nearest first. It does not look below those. It searches every
     /// cached kind, and so passes through none with `cache: false`; [`children`](Self::children) searches one.
     pub fn descendants(&self, owner: &Object, kind: Kind, follow: Follow) -> Result<Vec<Object>> {
-        let is_link = |other: &&Kind| **other != kind && !self.setup.uncached.contains(other);
+        let is_link = |other: &Kind| *other != kind && !self.setup.uncached.contains(other);
         walk(owner, kind, &|above| {
             let mut below = Vec::new();
             if above.kind() != kind || above.uid() == owner.uid() {
-                for kind in [kind].iter().chain(self.setup.readable.iter().filter(is_link)) {
-                    below.extend(self.dependents(above, *kind, follow)?);
+                for kind in [kind].into_iter().chain(self.setup.readable_beside(above).filter(is_link)) {
+                    below.extend(self.dependents(above, kind, follow)?);
                 }
             }
             Ok(below)

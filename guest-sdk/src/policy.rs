@@ -6,7 +6,8 @@ use crate::{Context, Event, Key, Kind, Needs, Object, Plan, Result, Verdict};
 
 /// A policy. The type is its settings, read from the manifest's `config`; an absent `config` is an empty map.
 ///
-/// Each call gets a fresh instance, which reads the settings first. The two methods run only when the manifest loads.
+/// Each call finds the settings as they were read, and nothing of any other call. The two methods run only when the
+/// manifest loads.
 ///
 /// ```
 /// # use trimtab_sdk::prelude::*;
@@ -110,6 +111,8 @@ pub struct Setup {
     pub(crate) primary: Option<Kind>,
     pub(crate) shown: Vec<Kind>,
     pub(crate) readable: Vec<Kind>,
+    /// For each readable kind. None means all.
+    pub(crate) namespaces: Vec<Vec<String>>,
     pub(crate) uncached: Vec<Kind>,
 }
 
@@ -132,6 +135,15 @@ impl Setup {
     /// Every kind that it may read.
     pub fn readable(&self) -> &[Kind] {
         &self.readable
+    }
+
+    /// The readable kinds that the manifest does not bound to other namespaces than the object's.
+    pub fn readable_beside(&self, object: &Object) -> impl Iterator<Item = Kind> {
+        let allows = |bound: &Vec<String>| {
+            bound.is_empty() || object.namespace().is_none_or(|ours| bound.iter().any(|name| name == ours))
+        };
+        let is_near = move |index: &usize| self.namespaces.get(*index).is_none_or(allows);
+        (0..self.readable.len()).filter(is_near).map(|index| self.readable[index])
     }
 
     /// The readable kinds that have only `cache: false` sources, which it may `get` but not `find`.

@@ -1,4 +1,4 @@
-//! An allocator for instances that live for one call.
+//! An allocator for memory that lasts for one call.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::{Cell, UnsafeCell};
@@ -8,7 +8,7 @@ use std::mem::MaybeUninit;
 const ARENA_BYTES: usize = 128 << 10;
 
 /// Hands out a fixed arena front to back, and turns to the usual allocator when that is used up. The usual one
-/// starts by growing the memory, which costs the host two system calls for each instance.
+/// starts by growing the memory, and the host cannot rewind an instance that has grown.
 pub struct Heap {
     used: Cell<usize>,
     arena: UnsafeCell<MaybeUninit<[u8; ARENA_BYTES]>>,

@@ -73,6 +73,10 @@ fn read_context(context: &str) -> (Setup, &str, bool) {
         let text = |name| json::member(entry, name).and_then(json::string).unwrap_or_default();
         Kind::named(&text("apiVersion"), &text("kind"))
     };
+    let namespaces = |entry| {
+        let names = json::items(json::member(entry, "namespaces").unwrap_or_default());
+        names.filter_map(json::string).map(String::from).collect()
+    };
     let role = |name| match name {
         r#""predicate""# => Some(Role::Predicate),
         r#""mapper""# => Some(Role::Mapper),
@@ -87,7 +91,10 @@ fn read_context(context: &str) -> (Setup, &str, bool) {
             "roles" => setup.roles = json::items(value).filter_map(role).collect(),
             "for" => setup.primary = Some(kind(value)),
             "shown" => setup.shown = json::items(value).map(kind).collect(),
-            "readable" => setup.readable = json::items(value).map(kind).collect(),
+            "readable" => {
+                setup.readable = json::items(value).map(kind).collect();
+                setup.namespaces = json::items(value).map(namespaces).collect();
+            }
             "uncached" => setup.uncached = json::items(value).map(kind).collect(),
             _ => {}
         }

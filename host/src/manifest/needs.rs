@@ -29,12 +29,19 @@ impl Manifest {
             let kinds = self.sources.iter().filter(|source| wanted(source)).map(|source| &source.kind);
             kinds.filter(|kind| seen.insert(*kind)).collect::<Vec<_>>()
         };
+        let readable = kinds(&|_| true).into_iter().map(|kind| {
+            let mut entry = json!(kind);
+            if self.sources_of(kind).all(|source| !source.namespaces.is_empty()) {
+                entry["namespaces"] = json!(BTreeSet::from_iter(self.sources_of(kind).flat_map(|it| &it.namespaces)));
+            }
+            entry
+        });
         let context = json!({
             "config": self.policies[policy].config,
             "roles": self.roles_of(policy),
             "for": self.primary().map(|source| &source.kind),
             "shown": kinds(&|source| source.filters_with(policy) || source.maps_with(policy)),
-            "readable": kinds(&|_| true),
+            "readable": Vec::from_iter(readable),
             "uncached": kinds(&|source| self.sources_of(&source.kind).all(|source| !source.cache)),
         });
         context.to_string()

@@ -95,7 +95,10 @@ impl HealthCheck {
             Some(Err(_)) => return Ok(Vec::new()),
         };
         let mut workloads = Vec::new();
-        for kind in workload_kinds(cx.setup()) {
+        let is_near = |kind: &Kind| cx.setup().readable_beside(owner).any(|near| near == *kind);
+        // With no kind for this namespace the search must fail, or a missing grant would pass for a missing workload.
+        let has_near = workload_kinds(cx.setup()).any(|kind| is_near(&kind));
+        for kind in workload_kinds(cx.setup()).filter(|kind| is_near(kind) || !has_near) {
             workloads.extend(cx.find(kind, query.clone())?);
         }
         Ok(workloads)
