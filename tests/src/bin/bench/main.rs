@@ -40,8 +40,8 @@ struct Arguments {
     jobs: Vec<Job>,
     #[arg(long, value_delimiter = ',', default_value = "real,replay")]
     servers: Vec<Server>,
-    /// Kopf on the replay server, and all replayed sizes but the smallest, run once
-    #[arg(long, default_value = "2", default_value_if("quick", "true", "1"), value_parser = positive)]
+    /// On the replay server, Kopf runs once, and so does `typed` at all sizes but the smallest
+    #[arg(long, default_value = "3", default_value_if("quick", "true", "1"), value_parser = positive)]
     repetitions: usize,
     /// Pods on the real server, ten to an owner
     #[arg(long, default_value = "5000", default_value_if("quick", "true", "200"), value_parser = size)]

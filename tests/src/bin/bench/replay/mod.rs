@@ -24,40 +24,41 @@ pub fn run(arguments: &Arguments, results: &mut Results) {
     results.progress(format_args!("captured a Pod's watch stream; an event has {} bytes", capture.event_bytes));
     let earlier = results.scenarios().into_iter().filter(|scenario| scenario.replayed);
     let smallest = earlier.map(|scenario| scenario.objects).fold(arguments.replayed_pods[0], usize::min);
-    for (job, objects) in jobs.iter().flat_map(|job| arguments.replayed_pods.iter().map(|pods| (*job, *pods))) {
-        if job == Job::WholePods && objects > 10 * smallest {
-            continue;
-        }
-        let mut entries: Vec<_> =
-            arguments.contestants.iter().map(|contestant| (*contestant, Variant::Usual)).collect();
-        entries.retain(|(contestant, _)| {
-            *contestant != Contestant::Kopf || job == Job::PodRestart && objects <= arguments.kopf_limit
-        });
-        if job == Job::PodRestart && arguments.contestants.contains(&Contestant::Trimtab) && !arguments.no_variants {
-            entries.extend((objects <= 10 * smallest).then_some((Contestant::Trimtab, Variant::Tracked)));
-            if objects == smallest {
-                entries.extend([Variant::Uncompiled, Variant::ManyControllers].map(|one| (Contestant::Trimtab, one)));
-            }
-        }
-        for repetition in 0..arguments.repetitions {
-            for (contestant, variant) in entries.iter().copied() {
-                let scenario = Scenario { replayed: true, job, variant, objects };
-                // These take most of the time, and their memory hardly varies.
-                let is_slow = objects > smallest || contestant == Contestant::Kopf;
-                let peak =
-                    results.median(Scenario { objects: smallest, ..scenario }, Measure::PeakInRelist, contestant);
-                if is_slow && peak.unwrap_or(0.0) * objects as f64 / smallest as f64 > usage::available_memory() {
-                    results.progress(format_args!("{scenario}: too little memory for {contestant}"));
-                } else if !is_slow || repetition == 0 {
-                    results.add(
-                        scenario,
-                        contestant,
-                        &round(scenario, contestant, objects == smallest, &capture, arguments),
-                    );
-                }
+    let sizes = jobs.iter().flat_map(|job| arguments.replayed_pods.iter().map(|pods| (*job, *pods)));
+    let entries: Vec<_> = sizes.flat_map(|(job, objects)| entries(job, objects, smallest, arguments)).collect();
+    // Each repetition goes through all, so that a machine whose speed drifts favours none.
+    for repetition in 0..arguments.repetitions {
+        for (scenario, contestant) in entries.iter().copied() {
+            let is_smallest = scenario.objects == smallest;
+            // These take most of the time, and are far from any target.
+            let is_slow = contestant == Contestant::Kopf || contestant == Contestant::Typed && !is_smallest;
+            let peak = results.median(Scenario { objects: smallest, ..scenario }, Measure::PeakInRelist, contestant);
+            if peak.unwrap_or(0.0) * scenario.objects as f64 / smallest as f64 > usage::available_memory() {
+                results.progress(format_args!("{scenario}: too little memory for {contestant}"));
+            } else if !is_slow || repetition == 0 {
+                results.add(scenario, contestant, &round(scenario, contestant, is_smallest, &capture, arguments));
             }
         }
     }
+}
+
+/// Who plays this job at this size, and how trimtab is set up for it.
+fn entries(job: Job, objects: usize, smallest: usize, arguments: &Arguments) -> Vec<(Scenario, Contestant)> {
+    if job == Job::WholePods && objects > 10 * smallest {
+        return Vec::new();
+    }
+    let mut entries: Vec<_> = arguments.contestants.iter().map(|contestant| (*contestant, Variant::Usual)).collect();
+    entries.retain(|(contestant, _)| {
+        *contestant != Contestant::Kopf || job == Job::PodRestart && objects <= arguments.kopf_limit
+    });
+    if job == Job::PodRestart && arguments.contestants.contains(&Contestant::Trimtab) && !arguments.no_variants {
+        entries.extend((objects <= 10 * smallest).then_some((Contestant::Trimtab, Variant::Tracked)));
+        if objects == smallest {
+            entries.extend([Variant::Uncompiled, Variant::ManyControllers].map(|one| (Contestant::Trimtab, one)));
+        }
+    }
+    let scenario = |variant| Scenario { replayed: true, job, variant, objects };
+    entries.into_iter().map(|(contestant, variant)| (scenario(variant), contestant)).collect()
 }
 
 fn round(
