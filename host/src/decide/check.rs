@@ -288,9 +288,35 @@ impl<'a> Checker<'a> {
             }
             return self.existing(&target, None);
         }
-        self.whole_object(&target, object, self.current(&target).cloned().as_ref())?;
+        let current = self.current(&target).cloned();
+        current.iter().try_for_each(|current| self.keeps_controller(&target, object, current, manager.is_none()))?;
+        self.whole_object(&target, object, current.as_ref())?;
         self.written.insert(target.clone());
         Ok(target)
+    }
+
+    /// One manager serves all keys, so the server would let an apply take another key's child, or orphan it.
+    fn keeps_controller(
+        &self,
+        target: &Target,
+        applied: &Value,
+        current: &Object,
+        shares_manager: bool,
+    ) -> Result<(), Failure> {
+        let Some(holder) = current.controller().filter(|_| !self.manifest.allows(&target.kind, Verb::Own)) else {
+            return Ok(());
+        };
+        let [api_version, kind, name, uid] =
+            ["apiVersion", "kind", "name", "uid"].map(|field| scan::string_at(holder, &[field]).unwrap_or_default());
+        let is_a_key = self.manifest.primary().is_some_and(|source| source.kind.is_named_by(&api_version, &kind));
+        let problem = match references(applied) {
+            [] if is_a_key && shares_manager => {
+                "an apply that leaves that owner out needs `own`, or a `manager` of its own"
+            }
+            named if named.is_empty() || named.iter().any(|reference| reference["uid"] == *uid) => return Ok(()),
+            _ => "taking it over needs `own`",
+        };
+        ungranted(format!("{target} is controlled by {kind} {name} (UID {uid}); {problem}"))
     }
 
     fn whole_object(&mut self, target: &Target, object: &Value, current: Option<&Object>) -> Result<(), Failure> {
@@ -301,20 +327,6 @@ impl<'a> Checker<'a> {
         let other_owner = references(object).iter().any(|reference| !names(reference, self.subject.map(Object::uid)));
         if other_owner {
             self.require(&target.kind, Verb::Own)?;
-        }
-        // One manager serves all keys, so the server would let this apply take another key's child.
-        if let Some(holder) =
-            current.and_then(Object::controller).filter(|_| !self.manifest.allows(&target.kind, Verb::Own))
-        {
-            let [kind, name, uid] =
-                ["kind", "name", "uid"].map(|field| scan::string_at(holder, &[field]).unwrap_or_default());
-            if !references(object).is_empty()
-                && !references(object).iter().any(|reference| names(reference, Some(&uid)))
-            {
-                return ungranted(format!(
-                    "{target} is controlled by {kind} {name} (UID {uid}); taking it over needs `own`"
-                ));
-            }
         }
         self.new_owners(target, object, current)?;
         let labels = &object["metadata"]["labels"];

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::check_patch::patched;
+use super::check_patch::{Reach, patched};
 use super::owners::references;
 use super::{Operation, Subresource, Write};
 use crate::model::{Action, Object, PatchFormat, Target, Traits, changed_paths, same_value, timestamp, truncated};
@@ -138,8 +138,11 @@ impl Lowering<'_> {
         }
         self.refuse_generation_loop(subresource == Some(Subresource::Status), &before, predicted.as_ref())?;
         // A UID in the body does not protect a custom resource's subresources; a version does.
-        let versioned =
-            self.guarded || derived || names_owners(given) || subresource.is_some() && format != PatchFormat::Json;
+        let needs_version = match format {
+            PatchFormat::Json => Reach::of(format, given).is_ok_and(|it| it.touches(&["metadata", "ownerReferences"])),
+            _ => subresource.is_some() || names_owners(given),
+        };
+        let versioned = self.guarded || derived || needs_version;
         let mut body = given.clone();
         if let Some(operations) = body.as_array_mut() {
             let version =
@@ -159,13 +162,12 @@ impl Lowering<'_> {
     }
 
     fn refuse_generation_loop(&self, status: bool, before: &Value, after: Option<&Value>) -> Result<(), String> {
-        let observed = |object: &Value| object["status"]["observedGeneration"].clone();
-        let records =
-            after.map(observed).is_some_and(|after| !after.is_null() && !same_value(&after, &observed(before)));
-        if status && records && !self.traits.status_subresource {
+        let is_new = |generation: &Value| !observed_generations(before).any(|old| same_value(old, generation));
+        let records = || after.into_iter().flat_map(observed_generations).any(is_new);
+        if status && !self.traits.status_subresource && records() {
             return Err(format!(
-                "{} has no status subresource, so writing status.observedGeneration raises the generation and never \
-                 ends; add `subresources: {{status: {{}}}}` to its CRD, or leave the field out",
+                "{} has no status subresource, so writing an observedGeneration to its status raises the generation and \
+                 never ends; add `subresources: {{status: {{}}}}` to its CRD, or leave the field out",
                 self.target.kind
             ));
         }
@@ -190,6 +192,13 @@ impl Lowering<'_> {
         }
         conditions
     }
+}
+
+/// That of the status itself, and those of the entries of its lists, such as conditions.
+fn observed_generations(object: &Value) -> impl Iterator<Item = &Value> {
+    let members = object["status"].as_object().into_iter().flat_map(|status| status.values());
+    let holders = members.filter_map(Value::as_array).flatten().chain([&object["status"]]);
+    holders.map(|holder| &holder["observedGeneration"]).filter(|generation| !generation.is_null())
 }
 
 /// Such a write must not land on a state that it has not seen: it would put back the reference that an orphaning

@@ -76,7 +76,7 @@ fn assert_refused(actions: &[Action], kind: FailureKind, words: &str) {
 fn each_action_needs_exactly_its_verbs() {
     let finalizers = json!({"metadata": {"finalizers": ["ours"]}});
     let moved = json!([{"op": "move", "from": "/metadata/finalizers", "path": "/spec/names"}]);
-    let cases: [(Action, &[Verb]); 19] = [
+    let cases: [(Action, &[Verb]); 21] = [
         (on_widget("requireUnchanged", json!({})), &[]),
         (on_widget("notify", json!({"warning": false, "reason": "Seen", "message": ""})), &[]),
         (on_widget("delete", json!({})), &[Verb::Delete]),
@@ -87,6 +87,8 @@ fn each_action_needs_exactly_its_verbs() {
         (apply(body("Part", "a/p", owned_by("Widget", "x"))), &[Verb::Apply]),
         (apply(body("Part", "a/p", owned_by("Widget", "y"))), &[Verb::Apply, Verb::Own]),
         (apply(body("Part", "a/taken", owned_by("Widget", "x"))), &[Verb::Apply, Verb::Own]),
+        (apply(body("Part", "a/taken", json!({}))), &[Verb::Apply, Verb::Own]),
+        (action("apply", json!({"object": body("Part", "a/taken", json!({})), "manager": "extra"})), &[Verb::Apply]),
         (apply(body("Part", "a/p", finalizers.clone())), &[Verb::Apply, Verb::Finalizers]),
         (
             action("apply", json!({"object": body("Widget", "a/x", json!({})), "subresource": "status"})),

@@ -51,7 +51,8 @@ fn apply_status() -> Action {
 }
 
 /// Each with whether the host adds a version of its own accord.
-fn writes() -> [(Action, bool); 11] {
+fn writes() -> [(Action, bool); 12] {
+    let size = json!({"op": "add", "path": "/spec", "value": {"size": 1}});
     [
         (apply(body("Widget", "a/x", json!({"spec": {"size": 1}}))), false),
         (patch(None, "merge", json!({"spec": {"size": 1}})), false),
@@ -59,6 +60,7 @@ fn writes() -> [(Action, bool); 11] {
         (on_widget("delete", json!({})), false),
         (apply(body("Widget", "a/x", owned_by("Widget", "y"))), true),
         (patch(None, "merge", owned_by("Widget", "y")), true),
+        (patch(None, "json", json!([{"op": "add", "path": "/metadata/ownerReferences", "value": []}, size])), true),
         (apply_status(), true),
         (patch(Some("status"), "merge", json!({"status": {"size": 1}})), true),
         (patch(Some("scale"), "merge", json!({"spec": {"replicas": 1}})), true),
@@ -152,8 +154,10 @@ fn with_no_status_subresource_status_goes_to_the_object_and_cannot_chase_the_gen
     let write = without(apply_status()).unwrap().unwrap().write;
     assert_eq!((write.subresource, &*write.manager), (None, "trimtab/widgets/status"));
     assert!(!sent(&without(ready("True", "Built")).unwrap().unwrap()).to_string().contains("observedGeneration"));
-    let chase = patch(Some("status"), "merge", json!({"status": {"observedGeneration": 3}}));
-    assert!(without(chase).err().unwrap().contains("has no status subresource"));
+    for status in [json!({"observedGeneration": 3}), json!({"calls": [{"observedGeneration": 3}]})] {
+        let chase = patch(Some("status"), "merge", json!({"status": status}));
+        assert!(without(chase).err().unwrap().contains("has no status subresource"));
+    }
 }
 
 #[test]
