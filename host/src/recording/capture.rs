@@ -224,7 +224,12 @@ impl<'a> Capture<'a> {
         for refusal in &mut attempt.refusals {
             refusal.message = self.values.scrub(refusal.public_message()).into_owned();
         }
-        let handles_secrets = !self.values.is_empty() || self.program.manifest.writes.keys().any(Kind::is_secret);
+        // The request may have been made from a Secret that only an earlier pass read.
+        let (manifest, reconciler) = (&self.program.manifest, self.program.reconciler());
+        let shows_data = |kind: &Kind| kind.is_secret() && reconciler.fields_of(kind).below("data").is_some();
+        let handles_secrets = !self.values.is_empty()
+            || manifest.writes.keys().any(Kind::is_secret)
+            || manifest.sources.iter().any(|source| shows_data(&source.kind));
         for progress in attempt.calls.values_mut() {
             match progress {
                 Progress::Answered(response) => {

@@ -69,7 +69,11 @@ impl<'a> Replay<'a> {
             let policy = self.policy(entry, &was.policy)?;
             let now = decide(&sources, &policy, input(entry, was.role)?, moment(entry, index), &mut answers);
             if let Some(why) = unanswered(&now) {
-                return Ok(Finding::Unrecorded(why));
+                // The read that passed the limit got no answer to record.
+                let met_limit =
+                    matches!(&was.result, Returned::Failure { kind, .. } if kind == FailureKind::ReadLimit.name());
+                let unfit = || Finding::Unfit(format!("policy {}: it made too many live reads", was.policy));
+                return Ok(if met_limit { unfit() } else { Finding::Unrecorded(why) });
             }
             let result = capture::returned(&now.answer, entry.controller.secrets);
             contrasts.extend(contrast::results(&was.result, &result, &Secrets::with(&policy, &now)));

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::decide::{Answer, Decision, Input};
 use crate::manifest::{LoadedPolicy, Program};
-use crate::model::{Action, Kind, Object, Request};
+use crate::model::{Action, Kind, Object, Request, truncated};
 
 #[cfg(test)]
 mod tests;
@@ -22,6 +22,10 @@ const SHORTEST_VALUE: usize = 4;
 const SHORTEST_WORD: usize = 8;
 /// With more to look for, a search costs too much, and text is withheld whole.
 const MOST_PATTERNS: usize = 1000;
+/// A message is cut to size before it is searched, perhaps within a value. A start of this length counts anywhere.
+const SHORTEST_START: usize = 32;
+/// No message is cut to less than this.
+const SHORTEST_CUT: usize = 1000;
 const PLAIN_HEADERS: [&str; 4] = ["accept", "content-type", "host", "user-agent"];
 
 /// The values that a policy may have copied into a message or another object.
@@ -76,7 +80,12 @@ impl Secrets {
     }
 
     fn add_secret(&mut self, secret: &Value) {
-        DATA.iter().for_each(|member| self.add_strings(&secret[member]));
+        let annotations = secret["metadata"]["annotations"].as_object().into_iter().flat_map(|all| all.values());
+        let copies = annotations.filter_map(Value::as_str).filter(|text| is_copy(text));
+        let copies = Vec::from_iter(copies.filter_map(|text| serde_json::from_str::<Value>(text).ok()));
+        for version in copies.iter().chain([secret]) {
+            DATA.iter().for_each(|member| self.add_strings(&version[member]));
+        }
     }
 
     fn add_strings(&mut self, value: &Value) {
@@ -111,8 +120,7 @@ impl Secrets {
         if self.patterns.len() > MOST_PATTERNS && text.len() >= SHORTEST_VALUE {
             return REDACTED.into();
         }
-        let found = self.patterns.iter().flat_map(|pattern| text.match_indices(pattern.as_str()));
-        let mut spans: Vec<_> = found.map(|(start, part)| (start, start + part.len())).collect();
+        let mut spans: Vec<_> = self.patterns.iter().flat_map(|pattern| places(text, pattern)).collect();
         if spans.is_empty() {
             return text.into();
         }
@@ -136,6 +144,22 @@ impl Secrets {
             _ => {}
         }
     }
+}
+
+/// Where the text holds the value, or as much of it as a cut has left.
+fn places<'a>(text: &'a str, value: &'a str) -> impl Iterator<Item = (usize, usize)> {
+    let starts = text.match_indices(truncated(value, SHORTEST_START)).map(|(start, _)| start);
+    let last = text.len().saturating_sub(SHORTEST_START)..=text.len().saturating_sub(SHORTEST_VALUE);
+    let is_cut_off = |start: &usize| text.get(*start..).is_some_and(|end| value.starts_with(end));
+    starts.chain(last.filter(|_| text.len() >= SHORTEST_CUT).filter(is_cut_off)).map(|start| {
+        let alike = text[start..].bytes().zip(value.bytes()).take_while(|(ours, theirs)| ours == theirs).count();
+        (start, text.floor_char_boundary(start + alike))
+    })
+}
+
+/// `kubectl apply` and its like keep a whole copy, perhaps of earlier data, in an annotation.
+fn is_copy(annotation: &str) -> bool {
+    DATA.iter().any(|member| annotation.contains(&format!("\"{member}\"")))
 }
 
 /// Every object that a decision was made from.
@@ -185,10 +209,8 @@ pub fn secret(secret: &mut Value) {
             other => other.into_iter().for_each(hide),
         }
     }
-    // `kubectl apply` and its like keep a whole copy, perhaps of earlier data, in an annotation.
     let annotations = secret.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut);
     for annotation in annotations.into_iter().flat_map(|annotations| annotations.values_mut()) {
-        let is_copy = |text: &str| DATA.iter().any(|member| text.contains(&format!("\"{member}\"")));
         if annotation.as_str().is_some_and(is_copy) { hide(annotation) } else { values.scrub_value(annotation) }
     }
 }

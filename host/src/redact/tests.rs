@@ -24,6 +24,24 @@ fn a_value_is_scrubbed_plain_encoded_and_in_part() {
 }
 
 #[test]
+fn a_value_is_scrubbed_wherever_a_message_is_cut_within_it() {
+    let value = String::from_iter((0..900).map(|number| format!("{number}é")));
+    let secrets = knowing(json!({"create": {"object": {"kind": "Secret", "stringData": {"a": value}}}}));
+    for words in [10, 900, 1000, 1019].map(|length| "x".repeat(length)) {
+        assert_eq!(secrets.scrub(truncated(&format!("{words}{value}"), 1024)), format!("{words}{REDACTED}"));
+    }
+    assert_eq!(secrets.scrub(&format!("{} (trap)", truncated(&value, 40))), "[redacted] (trap)");
+    assert_eq!(secrets.scrub("up to 0é1é"), "up to 0é1é");
+}
+
+#[test]
+fn the_copy_in_an_annotation_counts_even_without_the_data() {
+    let annotations = json!({"applied": r#"{"stringData":{"a":"hunter2"}}"#});
+    let secrets = knowing(json!({"create": {"object": {"kind": "Secret", "metadata": {"annotations": annotations}}}}));
+    assert_eq!(secrets.scrub("it has hunter2"), "it has [redacted]");
+}
+
+#[test]
 fn headers_and_keys_count_as_secret() {
     let headers = [["Authorization", "Bearer abcdefgh1"], ["Content-Type", "text/plain"]];
     let call = json!({

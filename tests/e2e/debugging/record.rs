@@ -143,6 +143,23 @@ fn with_secrets_every_decision_is_fit_and_headers_still_stay_out() {
 }
 
 #[test]
+fn a_reply_is_withheld_where_a_secret_could_be_read_and_one_live_read_too_many_is_unfit() {
+    let (ns, peer, recording) = (Namespace::shared("record"), Peer::start(), scratch_dir("recording"));
+    let spec = json!({"reads": [SECRET.with(json!({"cache": false}))], "calls": [{"origin": peer.origin}]});
+    let flags = ["--record", recording.path().to_str().unwrap(), "--allow-loopback-calls"];
+    let host = ns.host(puppet::controller("widgets", json!([]), spec)).flags(flags).start();
+    let get = json!({"get": SECRET.with(json!({"as": "none", "name": "none-${index}"}))});
+    ns.create(puppet::widget("calls", json!({"do": [peer.call()]})));
+    ns.create(puppet::widget("reads", json!({"do": [{"repeat": {"times": 33, "do": [get]}}]})));
+    shows(&["the end of call ping"], || host.get("/explain?object=widget/calls").body);
+    shows(&["reads of uncached objects"], || host.get("/explain?object=widget/reads").body);
+    host.stop();
+
+    let unfit = replay(recording.path(), &[])["records"].to_string();
+    assert!(unfit.contains("a reply") && unfit.contains("too many live reads"), "{unfit}");
+}
+
+#[test]
 fn a_recording_stays_within_its_size_and_follows_a_reload() {
     let (ns, recording) = (Namespace::shared("record"), scratch_dir("recording"));
     let controller = |version: u32| puppet::controller("widgets", json!([{"status": {"version": version}}]), json!({}));
