@@ -140,11 +140,13 @@ fn source(node: &Node<'_>, section: Section, bound: &[String]) -> Result<Source,
     ])?;
     let cache = node.optional("cache", Node::boolean)?.unwrap_or(true);
     let predicates = entries(node, "predicates")?.into_iter().map(|item| item.text().map(str::to_owned));
+    let kind = values::kind(node)?;
+    let field_selector = node.optional("fieldSelector", |node| node.text_as(FieldSelector::parse))?;
     let source = Source {
         section,
-        kind: values::kind(node)?,
         labels: node.optional("labels", values::selector)?.unwrap_or_default(),
-        field_selector: node.optional("fieldSelector", |node| node.text_as(FieldSelector::parse))?.unwrap_or_default(),
+        field_selector: field_selector.unwrap_or_default().for_kind(&kind),
+        kind,
         namespaces: namespaces(node, bound)?,
         track: node.optional("track", Node::boolean)?.unwrap_or(section == Section::Reads && cache),
         cache,

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use super::{FieldPath, Object, limits};
+use super::{FieldPath, Kind, Object, limits};
 
 /// A label selector. Its requirements are sorted, so that equal selectors compare equal.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -38,6 +38,11 @@ impl Selector {
         requirements.sort();
         requirements.dedup();
         Ok(Self(requirements))
+    }
+
+    /// Whether an object could carry this label.
+    pub fn check_label(name: &str, value: &str) -> Result<(), String> {
+        label_name(name).and_then(|_| label_value(value)).map(drop)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -182,6 +187,8 @@ pub struct FieldSelector(Vec<FieldTest>);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 struct FieldTest {
+    name: FieldPath,
+    /// Where objects hold it.
     path: FieldPath,
     equal: bool,
     value: String,
@@ -203,6 +210,21 @@ impl FieldSelector {
 
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    /// The API server selects a few built-in fields by another name than objects have for them.
+    #[must_use]
+    pub fn for_kind(mut self, kind: &Kind) -> Self {
+        for test in &mut self.0 {
+            let path = match (kind.group(), &*kind.kind, test.name.to_string().as_str()) {
+                ("batch", "Job", "status.successful") => ["status", "succeeded"],
+                ("", "Pod", "spec.host") => ["spec", "nodeName"],
+                ("", "Event", "source") => ["source", "component"],
+                _ => continue,
+            };
+            test.path = FieldPath(path.map(str::to_owned).into());
+        }
+        self
     }
 
     pub fn paths(&self) -> impl Iterator<Item = &FieldPath> {
@@ -237,14 +259,15 @@ fn field_test(term: &str) -> Result<FieldTest, String> {
     if !path.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c)) {
         return Err(format!("`{path}` is not a field that the API server can select by"));
     }
-    Ok(FieldTest { path: FieldPath::parse(path)?, equal, value })
+    let name = FieldPath::parse(path)?;
+    Ok(FieldTest { path: name.clone(), name, equal, value })
 }
 
 impl fmt::Display for FieldSelector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (index, FieldTest { path, equal, value }) in self.0.iter().enumerate() {
+        for (index, FieldTest { name, equal, value, .. }) in self.0.iter().enumerate() {
             let value = value.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\=");
-            write!(f, "{}{path}{}{value}", if index == 0 { "" } else { "," }, if *equal { "=" } else { "!=" })?;
+            write!(f, "{}{name}{}{value}", if index == 0 { "" } else { "," }, if *equal { "=" } else { "!=" })?;
         }
         Ok(())
     }

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::case::each;
-use super::matching::{differences, matches, section};
+use super::matching::{differences, matches, section, slip_in};
 use super::server::Server;
 use crate::manifest::duration;
 use crate::model::{Key, Target};
@@ -57,10 +57,10 @@ impl Expect {
             };
             facts.insert(name.to_owned(), pattern);
         }
-        let mut counts = each(node, "absent", |pattern| Ok((object(pattern)?, 0)))?;
+        let mut counts = each(node, "absent", |pattern| Ok((counted(pattern)?, 0)))?;
         counts.extend(each(node, "count", |count| {
             count.only(&["of", "is"])?;
-            Ok((object(&count.require("of")?)?, count.require("is")?.parse()?))
+            Ok((counted(&count.require("of")?)?, count.require("is")?.parse()?))
         })?);
         Ok(Self { facts, objects: each(node, "objects", object)?, counts })
     }
@@ -122,6 +122,15 @@ fn missing(pattern: &Value, server: &Server) -> Option<String> {
 fn object(node: &Node<'_>) -> Result<Value, Error> {
     node.require("kind")?.text()?;
     Ok(node.value().clone())
+}
+
+/// A slip in such a pattern would match nothing, and so pass where none is expected.
+fn counted(node: &Node<'_>) -> Result<Value, Error> {
+    if let Some(name) = ["name", "namespace", "labels", "annotations"].into_iter().find(|name| node.get(name).is_some())
+    {
+        return Err(node.error(format!("`{name}` belongs under `metadata`")));
+    }
+    slip_in(node.value()).map_or_else(|| object(node), |slip| Err(node.error(slip)))
 }
 
 fn action(node: &Node<'_>) -> Result<Value, Error> {

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use crate::model::{FieldPath, same_value, truncated};
+use crate::yaml::closest;
 
 const OPERATORS: [&str; 3] = ["$contains", "$length", "$exists"];
 const LONGEST_VALUE: usize = 300;
@@ -63,6 +64,22 @@ fn operator_holds(name: &str, operand: &Value, actual: &Value) -> bool {
         ("$length", Value::Object(members)) => *operand == members.len(),
         _ => false,
     }
+}
+
+/// Why the pattern can match nothing, where an operator is misspelt or misused.
+pub fn slip_in(pattern: &Value) -> Option<String> {
+    let Value::Object(members) = pattern else { return pattern.as_array()?.iter().find_map(slip_in) };
+    let has_operator = members.keys().any(|name| OPERATORS.contains(&name.as_str()));
+    members.iter().find_map(|(name, operand)| match name.as_str() {
+        "$exists" => (!operand.is_boolean()).then(|| "`$exists` takes true or false".to_owned()),
+        "$length" => (!operand.is_u64()).then(|| "`$length` takes a whole number".to_owned()),
+        "$contains" => slip_in(operand),
+        _ => match closest(name, &OPERATORS).filter(|_| name.starts_with('$')) {
+            Some(meant) => Some(format!("`{name}` is no operator; did you mean `{meant}`?")),
+            None if has_operator => Some(format!("`{name}` cannot stand beside an operator")),
+            None => slip_in(operand),
+        },
+    })
 }
 
 pub fn member(path: &str, name: &str) -> String {

@@ -87,6 +87,8 @@ struct HeardInStep {
     struck: Option<(String, Key)>,
     /// The first, with where it happened.
     failure: Option<(String, Failure)>,
+    /// The first error of a predicate or a mapper, which fails no case.
+    error: Option<Failure>,
     /// The latest remarks that may explain a failed step.
     notes: VecDeque<String>,
 }
@@ -116,7 +118,10 @@ impl Observer for Witness {
             let place = || format!("{} {} on {target}", decision.input.role(), decision.policy);
             match &decision.answer {
                 // The host keeps the event or tries again, and the policy may count on that.
-                Err(failure) if failure.kind == FailureKind::Error => heard.note(format!("{}: {failure}", place())),
+                Err(failure) if failure.kind == FailureKind::Error => {
+                    heard.note(format!("{}: {failure}", place()));
+                    heard.error.get_or_insert_with(|| failure.clone());
+                }
                 Err(failure) => drop(heard.failure.get_or_insert((place(), failure.clone()))),
                 Ok(_) => {}
             }
@@ -220,12 +225,14 @@ impl Settling<'_> {
         let writes = journal.writes.iter().filter(|sent| matches!(sent.result, Reply::Changed(_)));
         let writes =
             writes.map(|sent| json!({"verb": sent.verb, "target": sent.target, "subresource": sent.subresource}));
+        let heard = &self.witness.0.lock().step;
+        let error = heard.error.as_ref().filter(|_| self.expect.mentions("failure"));
         Ok(json!({
             "writes": Vec::from_iter(writes),
             "events": journal.events,
             "requests": journal.requests,
             "refusals": refusals,
-            "failure": self.witness.0.lock().step.failure.as_ref().map(|(_, failure)| failure),
+            "failure": heard.failure.as_ref().map(|(_, failure)| failure).or(error),
         }))
     }
 

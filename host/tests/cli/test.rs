@@ -170,6 +170,39 @@ reconciler: p"
 }
 
 #[test]
+fn a_mappers_error_can_be_expected_and_fails_no_case() {
+    let scratch = Scratch::new();
+    symlink(repository("target/policies/puppet.wasm"), scratch.path("puppet.wasm")).unwrap();
+    let spec = "policies: {p: {module: puppet.wasm, config: {map: [{error: not yet}]}}}
+watches: [{apiVersion: example.com/v1, kind: Database, mapper: p}]
+reconciler: p";
+    scratch.write("backup.yaml", controller("backup", spec));
+    for expect in ["{writes: []}", "{failure: {kind: error, message: {$contains: not yet}}}"] {
+        passes(&scratch, steps(&[&format!("{{settle: {{}}, expect: {expect}}}")]), "");
+    }
+}
+
+#[test]
+fn labels_and_field_selectors_are_taken_as_a_real_server_takes_them() {
+    let scratch = Scratch::new();
+    symlink(repository("target/policies/puppet.wasm"), scratch.path("puppet.wasm")).unwrap();
+    let spec = "policies: {p: {module: puppet.wasm, config: {do: [{notify: {reason: Seen}}]}}}
+for: {apiVersion: batch/v1, kind: Job, fieldSelector: status.successful=1}
+reconciler: p";
+    scratch.write("backup.yaml", controller("backup", spec));
+    let job = |name: &str, labels: &str, succeeded: u8| {
+        let metadata = format!("{{namespace: shop, name: {name}, labels: {labels}}}");
+        format!("create: {{apiVersion: batch/v1, kind: Job, metadata: {metadata}, status: {{succeeded: {succeeded}}}}}")
+    };
+    let seen = "{settle: {}, expect: {events: [{target: {key: shop/done}}]}}";
+    passes(&scratch, steps(&[&job("done", "{a: b}", 1), &job("busy", "{}", 0), seen]), "");
+    for (labels, cause) in [("{a: 3}", "not text"), ("{a b: c}", "not a label name"), ("{a: b c}", "not a label value")]
+    {
+        fails(&scratch, steps(&[&job("done", labels, 1), seen]), "", &[cause]);
+    }
+}
+
+#[test]
 fn a_walk_down_an_owner_chain_leaves_uncached_kinds_alone() {
     let scratch = Scratch::new();
     symlink(repository("target/policies/pod-restart.wasm"), scratch.path("restarts.wasm")).unwrap();
@@ -273,6 +306,9 @@ fn a_case_that_could_not_fail_or_is_misspelt_is_refused_with_its_line() {
         ("{settle: {}, reconcile: a}", "exactly one of"),
         ("{settle: {within: 9999d}, expect: {writes: []}}", "more than ten years"),
         ("{settle: {}, expect: {absent: [{kind: Configmap}]}}", "did you mean `ConfigMap`?"),
+        ("{settle: {}, expect: {absent: [{kind: ConfigMap, name: a}]}}", "`name` belongs under `metadata`"),
+        ("{settle: {}, expect: {absent: [{kind: ConfigMap, data: {a: {$contain: b}}}]}}", "did you mean `$contains`?"),
+        ("{settle: {}, expect: {count: [{of: {kind: ConfigMap, data: {$exists: 1}}, is: 0}]}}", "true or false"),
         ("{reconcile: shop/db, expect: {actions: [{aply: {}}]}}", "did you mean `apply`?"),
         ("{reconcile: shop/db, controller: other, expect: {outcome: done}}", "no controller `other`"),
         ("{event: {after: {file: none.yaml}}, expect: {keys: []}}", "none.yaml: cannot be read"),

@@ -17,7 +17,7 @@ pub use watch::{Commit, Watch};
 
 use self::managers::Managers;
 use crate::controller::ApiError;
-use crate::model::{Key, Kind, Object, Target, same_value, timestamp};
+use crate::model::{Key, Kind, Object, Selector, Target, same_value, timestamp};
 
 /// The manager of what is written from outside the host.
 const OUTSIDER: &str = "kubectl";
@@ -219,6 +219,11 @@ impl Server {
         managers: Managers,
         gone: bool,
     ) -> Result<Object, ApiError> {
+        for (name, label) in value["metadata"]["labels"].as_object().into_iter().flatten() {
+            let text =
+                label.as_str().ok_or_else(|| invalid(format!("the label {name} is not text; put it in quotes")))?;
+            Selector::check_label(name, text).map_err(invalid)?;
+        }
         value["metadata"]["resourceVersion"] = (self.version + 1).to_string().into();
         let object = Object::from_value(&value).ok_or_else(|| invalid("its apiVersion or kind is not valid"))?;
         self.version += 1;
