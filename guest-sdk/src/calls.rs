@@ -37,6 +37,10 @@ pub struct CallRecord {
     pub name: String,
     /// The call's id. It changes with the Pod's UID, and with the UID and generation of the object that keeps it.
     pub id: String,
+    /// That generation. By it the host refuses a kind with no status subresource, where each record would raise the
+    /// generation and so repeat the call.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
     /// Where it stands.
     pub state: CallState,
     /// How often it has failed.
@@ -58,11 +62,15 @@ fn is_zero(count: &u32) -> bool {
 ///
 /// All calls run at once. A 5xx, 408, 429 or no answer is tried again after 1 s, doubling to 5 min. A call that is
 /// recorded as finished is not repeated, even after the host restarts; one that was pending then is. Any other call
-/// of the key is cancelled. The policy must be handed that list and `metadata.generation`.
+/// of the key is cancelled. The policy must be handed that list and `metadata.generation`, and the kind must have a
+/// status subresource. Deleting an object raises its generation, so first ask [`Context::is_leaving`].
 ///
 /// ```
 /// # use trimtab_sdk::prelude::*;
 /// fn reconcile(cx: &Context, backup: &Object) -> Result<Plan> {
+///     if cx.is_leaving(backup) {
+///         return Ok(Plan::new());
+///     }
 ///     let mut calls = Calls::recorded_in(cx, backup, "pods")?;
 ///     for pod in cx.find(POD, Query::beside(backup))? {
 ///         calls.once_per_pod(&pod, Request::post(Peer::pod(&pod, 8080), "/backup"));
@@ -151,10 +159,15 @@ impl<'a> Calls<'a> {
 
     fn advance(&mut self, name: &str, subject: &str, request: Option<Request>) -> &CallRecord {
         let id = format!("{subject}/{}", self.round);
-        let state = CallState::Waiting;
-        let fresh =
-            || CallRecord { name: name.into(), id: id.clone(), state, failures: 0, retry_at: None, message: None };
-        let mut record = self.stored.get(&id).cloned().unwrap_or_else(fresh);
+        let mut record = self.stored.get(&id).cloned().unwrap_or_else(|| CallRecord {
+            name: name.into(),
+            id: id.clone(),
+            observed_generation: self.keeper.generation(),
+            state: CallState::Waiting,
+            failures: 0,
+            retry_at: None,
+            message: None,
+        });
         if !matches!(record.state, CallState::Done | CallState::Failed) {
             self.step(&mut record, request);
             self.in_use.insert(id);

@@ -110,6 +110,7 @@ pub struct Setup {
     pub(crate) roles: Vec<Role>,
     pub(crate) primary: Option<Kind>,
     pub(crate) shown: Vec<Kind>,
+    pub(crate) filtered: Vec<Kind>,
     pub(crate) readable: Vec<Kind>,
     /// For each readable kind. None means all.
     pub(crate) namespaces: Vec<Vec<String>>,
@@ -130,6 +131,11 @@ impl Setup {
     /// The kinds whose events it gets.
     pub fn shown(&self) -> &[Kind] {
         &self.shown
+    }
+
+    /// Those of them for which it is a predicate.
+    pub fn filtered(&self) -> &[Kind] {
+        &self.filtered
     }
 
     /// Every kind that it may read.

@@ -102,15 +102,23 @@ impl Plan {
         }
         let mut texts: Vec<_> = refusals.iter().map(|refusal| refusal.steady_text(&self.actions)).collect();
         texts.dedup();
-        let report = Condition::no(condition.name, "WriteRefused").with_message(texts.join("; "));
+        let text = texts.join("; ");
+        let report = Condition::no(&*condition.name, "WriteRefused").with_message(&*text);
         // What was refused on `target` may be this very condition, which must then hold up nothing else.
         let was_refused = |action: &Action| {
             refusals.iter().any(|refusal| refusal.concerns(action) && (refusal.target != target || sets_status(action)))
         };
         let place = self.actions.iter().position(was_refused).unwrap_or(self.actions.len());
-        self.actions.insert(place, Action::SetCondition(target, report));
-        // The timer counts only if nothing is refused this time, and then brings the pass that clears the condition.
-        self.requeue_after(Duration::ZERO)
+        let may_be_the_condition = refusals.iter().all(|refusal| refusal.target == target);
+        let must_keep_going = self.keep_going && self.actions.iter().any(|action| refusals[0].concerns(action));
+        self.actions.insert(place, Action::SetCondition(target.clone(), report));
+        // A pass that left out a refused condition would succeed, and so end the key's backoff each time.
+        match (may_be_the_condition, must_keep_going) {
+            (true, false) => Self { keep_going: false, ..self }.set_condition(target, condition),
+            (true, true) => self.retry(text),
+            // The timer counts only if nothing is refused this time, and brings the pass that clears the condition.
+            (false, _) => self.requeue_after(Duration::ZERO),
+        }
     }
 }
 

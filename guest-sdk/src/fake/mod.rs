@@ -165,16 +165,25 @@ impl Context {
         self.backend.logs.borrow().clone()
     }
 
-    /// Runs a predicate as the host would.
+    /// Runs a predicate as the host would: an update of no field that it needs is dropped without asking it.
     pub fn filter(&self, policy: &impl Predicate, event: &Event) -> Result<Verdict> {
         let (cx, event) = self.showing(policy, Role::Predicate, event)?;
+        let unversioned = |object: &Object| object.clone().with("metadata.resourceVersion", ());
+        if event.update().is_some_and(|(before, after)| unversioned(before) == unversioned(after)) {
+            return Ok(Verdict::drop("none of the fields that it needs changed"));
+        }
         policy.filter(&cx, &event)
     }
 
-    /// Runs a mapper as the host would. The keys come sorted, each once.
+    /// Runs a mapper as the host would. The keys come sorted, each once. They lose their namespace if there are
+    /// objects of the `for` kind and none has one.
     pub fn keys(&self, policy: &impl Mapper, event: &Event) -> Result<Vec<Key>> {
         let (cx, event) = self.showing(policy, Role::Mapper, event)?;
         let mut keys = policy.keys(&cx, &event)?;
+        let primary = || cx.backend.objects.values().filter(|object| Some(object.kind()) == cx.setup.primary);
+        if primary().next().is_some() && primary().all(|object| object.namespace().is_none()) {
+            keys.iter_mut().for_each(|key| key.namespace = None);
+        }
         keys.sort();
         keys.dedup();
         Ok(keys)
@@ -202,6 +211,7 @@ impl Context {
 
     fn configured(mut self, policy: &impl Policy, role: Role) -> Result<Self> {
         self.setup.roles = vec![role];
+        self.setup.filtered = if role == Role::Predicate { self.setup.shown.clone() } else { Vec::new() };
         policy.validate(&self.setup)?;
         let needs = policy.needs(&self.setup);
         Ok(self.with_needs(needs))

@@ -91,6 +91,7 @@ fn read_context(context: &str) -> (Setup, &str, bool) {
             "roles" => setup.roles = json::items(value).filter_map(role).collect(),
             "for" => setup.primary = Some(kind(value)),
             "shown" => setup.shown = json::items(value).map(kind).collect(),
+            "filtered" => setup.filtered = json::items(value).map(kind).collect(),
             "readable" => {
                 setup.readable = json::items(value).map(kind).collect();
                 setup.namespaces = json::items(value).map(namespaces).collect();

@@ -1,4 +1,5 @@
 mod calls;
+mod fake;
 mod objects;
 mod queries;
 mod refusals;

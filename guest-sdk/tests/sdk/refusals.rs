@@ -33,6 +33,18 @@ fn a_refused_condition_holds_up_no_child() {
 }
 
 #[test]
+fn a_condition_that_may_be_the_refused_write_never_ends_the_backoff() {
+    let child = Plan::new().apply(Object::new(SERVICE, "shop/web"));
+    for plan in [child.clone(), child.clone().keep_going(), child.clone().set_status(&app(), json!({"a": 1}))] {
+        let plan = reported(plan, Target::from(&app()), "bad reason");
+        assert!(plan.condition(&app(), "Ready").is_true(), "it is tried again, last");
+        assert_eq!((plan.outcome(), plan.keeps_going()), (&Outcome::Done, false));
+    }
+    let plan = reported(child.annotate(&app(), "a", Some("b")).keep_going(), Target::from(&app()), "denied");
+    assert!(matches!(plan.outcome(), Outcome::Retry(_)) && !plan.condition(&app(), "Ready").is_true());
+}
+
+#[test]
 fn a_generated_name_stays_out_of_the_report() {
     let long = "w".repeat(70);
     for (prefix, name) in [("web-", "web-x7k2p".to_owned()), (&long, format!("{}x7k2p", &long[..58]))] {

@@ -41,6 +41,7 @@ impl Manifest {
             "roles": self.roles_of(policy),
             "for": self.primary().map(|source| &source.kind),
             "shown": kinds(&|source| source.filters_with(policy) || source.maps_with(policy)),
+            "filtered": kinds(&|source| source.filters_with(policy)),
             "readable": Vec::from_iter(readable),
             "uncached": kinds(&|source| self.sources_of(&source.kind).all(|source| !source.cache)),
         });

@@ -25,9 +25,10 @@ impl Default for HealthCheck {
     }
 }
 
-/// The kinds that it maps, and the built-in workloads among the controller's other sources.
+/// The kinds that it maps, and the built-in workloads among the controller's other cached sources.
 fn workload_kinds(setup: &Setup) -> impl Iterator<Item = Kind> {
-    let is_workload = |kind: &Kind| setup.shown().contains(kind) || KNOWN.contains(kind);
+    let is_workload =
+        |kind: &Kind| setup.shown().contains(kind) || KNOWN.contains(kind) && !setup.uncached().contains(kind);
     setup.readable().iter().copied().filter(is_workload).filter(|kind| setup.primary() != Ok(*kind))
 }
 

@@ -41,6 +41,8 @@ impl Policy for PodRestart {
         let mut needs = Needs::new().nothing_else();
         if setup.has_role(Role::Predicate) {
             needs = needs.fields(POD, COUNTS).fields(POD, SIGNS).fields(POD, ["metadata.ownerReferences"]);
+            // Other kinds pass, and the host would drop their changes to any field that is left out here.
+            needs = setup.filtered().iter().filter(|kind| **kind != POD).fold(needs, |needs, kind| needs.whole(*kind));
         }
         if setup.has_role(Role::Mapper) {
             needs = needs.owner_chains();

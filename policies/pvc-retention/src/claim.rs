@@ -37,9 +37,8 @@ enum Tie {
 impl Claim<'_> {
     fn tie(&self, reference: &OwnerReference) -> Tie {
         let set = self.set.object;
-        let names = |kind: Kind, name: &str| {
-            reference.api_version == kind.api_version() && reference.kind == kind.name() && reference.name == name
-        };
+        // In any version, since the garbage collector follows a reference that was written under an earlier one.
+        let names = |kind: Kind, name: &str| reference.is_of(kind) && reference.name == name;
         let uid = if names(set.kind(), set.name()) {
             Some(set.uid())
         } else if names(POD, &self.pod_name) {
@@ -78,7 +77,10 @@ impl Claim<'_> {
         let settled = match owner {
             None => own.is_empty(),
             Some(_) if abandoned => true,
-            Some(owner) => matches!(own[..], [only] if only.is_to(owner) && only.is_controller()),
+            Some(owner) => matches!(
+                own[..],
+                [only] if only.is_to(owner) && only.is_controller() && only.api_version == owner.kind().api_version()
+            ),
         };
         if !settled {
             let references = tied(Tie::Foreign).cloned().chain(owner.map(OwnerReference::controlling)).collect();

@@ -187,3 +187,17 @@ fn reserved_ordinals_are_skipped() {
         assert_eq!((0..20).filter(|ordinal| set.keeps(*ordinal)).collect::<Vec<_>>(), kept);
     }
 }
+
+#[test]
+fn a_reference_from_an_earlier_api_version_is_the_sets_own() {
+    let owners_under = |when_deleted| {
+        let set = set(CLUSTER, when_deleted, "Retain");
+        let mut earlier = OwnerReference::controlling(&set);
+        earlier.api_version = "example.com/v1beta1".into();
+        let claim = claim(0).with_owner(earlier);
+        let after = plan(&set, &[pod(0), claim.clone()]).patched(&claim);
+        Vec::from_iter(after.owners().iter().map(|owner| owner.api_version.clone()))
+    };
+    assert_eq!(owners_under("Retain"), [""; 0]);
+    assert_eq!(owners_under("Delete"), ["example.com/v1"]);
+}

@@ -46,3 +46,28 @@ spec:
         objects:
           - kind: DnsRecord
             metadata: {namespace: shop, name: www, finalizers: [example.com/other]}
+---
+apiVersion: trimtab.dev/v1alpha1
+kind: Test
+metadata: {name: with-no-status-subresource-it-sends-nothing}
+spec:
+  manifest: ../dns-record.yaml
+  given:
+    - apiVersion: apiextensions.k8s.io/v1
+      kind: CustomResourceDefinition
+      metadata: {name: dnsrecords.example.com}
+      spec:
+        group: example.com
+        scope: Namespaced
+        names: {kind: DnsRecord, plural: dnsrecords}
+        versions: [{name: v1, served: true, storage: true}]
+    - {apiVersion: v1, kind: Secret, metadata: {namespace: dns, name: provider}, data: {token: ZXhhbXBsZQ==}}
+    - apiVersion: example.com/v1
+      kind: DnsRecord
+      metadata: {namespace: shop, name: www}
+      spec: {name: www.example.org, type: A, value: 192.0.2.1}
+  steps:
+    - settle: {}
+      expect:
+        requests: []
+        failure: {kind: invalid, message: {$contains: has no status subresource}}

@@ -6,13 +6,15 @@ spec:
   watches:
     - {apiVersion: apps/v1, kind: Deployment, mapper: health-check, namespaces: [infra]}
     - {apiVersion: apps/v1, kind: StatefulSet, mapper: health-check, namespaces: [data]}
+  reads:
+    - {apiVersion: batch/v1, kind: Job, cache: false}
   reconciler: health-check
   writes:
     - {apiVersion: example.com/v1, kind: Provider, verbs: [status]}
 ---
 apiVersion: trimtab.dev/v1alpha1
 kind: Test
-metadata: {name: only-the-kinds-of-the-owners-namespace-are-searched}
+metadata: {name: only-the-cached-kinds-of-the-owners-namespace-are-searched}
 spec:
   given:
     - {apiVersion: example.com/v1, kind: Provider, metadata: {namespace: infra, name: aws}}
@@ -29,4 +31,4 @@ spec:
       expect: {failure: ungranted}
     - reconcile: infra/aws
       expect:
-        actions: [{setCondition: {status: true}}]
+        actions: [{setCondition: {status: "True"}}]

@@ -5,6 +5,7 @@ spec:
   for: {apiVersion: example.com/v1, kind: WebApp}
   watches:
     - {apiVersion: v1, kind: Pod, mapper: pod-restart}
+    - {apiVersion: v1, kind: Service, predicates: [pod-restart]}
   reads:
     - {apiVersion: apps/v1, kind: StatefulSet, namespaces: [data]}
   reconciler: pod-restart
@@ -48,3 +49,21 @@ spec:
         objects:
           - {kind: WebApp, metadata: {namespace: shop, annotations: {trimtab.dev/restarts: "2"}}}
           - {kind: WebApp, metadata: {namespace: data, annotations: {trimtab.dev/restarts: "2"}}}
+---
+apiVersion: trimtab.dev/v1alpha1
+kind: Test
+metadata: {name: any-change-of-another-kind-passes}
+spec:
+  given:
+    - {apiVersion: example.com/v1, kind: WebApp, metadata: {namespace: shop, name: web}}
+  steps:
+    - event:
+        before: &service
+          apiVersion: v1
+          kind: Service
+          metadata:
+            namespace: shop
+            name: web
+            ownerReferences: [{apiVersion: example.com/v1, kind: WebApp, name: web, controller: true}]
+        after: {<<: *service, spec: {type: NodePort}}
+      expect: {keys: [shop/web]}
