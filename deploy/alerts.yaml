@@ -3,6 +3,13 @@
 groups:
   - name: trimtab
     rules:
+      - alert: TrimtabDown
+        # With several installations, add a copy for each `job`.
+        expr: absent(trimtab_build_info)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica of trimtab is being scraped. One that cannot load its manifests exits, and its log says why.
       - alert: TrimtabNoLeader
         expr: max by (job, namespace, name) (leader_election_master_status and on (job, instance) trimtab_build_info) == 0
         for: 2m

@@ -97,6 +97,7 @@ fn the_metrics_count_right_pass_promtool_and_match_the_manual() {
 fn each_alert_fires_on_its_own_fault_alone() {
     // The alert, the metric that it watches, and an hour of samples with and without the fault.
     let alerts = [
+        ("TrimtabDown", "trimtab_build_info", "1 stale", "1x60"),
         ("TrimtabNoLeader", LEADING, "0x60", "1x60"),
         ("TrimtabControllerNotReady", "trimtab_controller_ready", "0x60", "1x60"),
         ("TrimtabReloadFailed", "trimtab_load_problems", "1x60", "0x60"),
@@ -115,7 +116,6 @@ fn each_alert_fires_on_its_own_fault_alone() {
     let cases = alerts.map(|(firing, ..)| {
         let watched = alerts.map(|(alert, name, bad, good)| series(name, ",controller='c'", if alert == firing { bad } else { good }));
         let others = [
-            series("trimtab_build_info", "", "1x60"),
             series("controller_runtime_reconcile_total", ",controller='c',result='success'", "0+100x60"),
         ];
         let wanted = json!([{"labels": format!("{{alertname='{firing}'}}"), "value": 1}]);

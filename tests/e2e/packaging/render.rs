@@ -95,6 +95,9 @@ fn wrong_values_are_refused_with_their_cause() {
         (json!({"defaultPolicies": {"pod-restart": {"enable": true}}}), "enable"),
         (json!({"policyVolumes": {"shop": {"path": "a"}}}), "policyVolumes.shop needs exactly one volume source"),
         (json!({"namespaces": ["Shop"]}), "Shop"),
+        (json!({"namespace": "shop"}), "namespace"),
+        (json!({"rbac": {"enabled": false}}), "enabled"),
+        (json!({"image": {"tag": 1.1}}), "tag"),
     ] {
         let Output { code, stderr, .. } = template(&values);
         assert!(code == Some(1) && stderr.contains(cause), "{values}: {stderr}");
