@@ -129,7 +129,7 @@ impl Reloader {
 }
 
 /// Whether a controller that was not found may yet be in this file: it is broken, emptied in order to be
-/// written anew, or its whole directory cannot be read.
+/// written anew, or it or its whole directory cannot be read.
 fn may_still_hold(name: &str, file: &Path, problems: &mut Vec<Problem>) -> bool {
     match Mark::of(file) {
         Mark::File { bytes: 0, .. } => {
@@ -138,6 +138,7 @@ fn may_still_hold(name: &str, file: &Path, problems: &mut Vec<Problem>) -> bool 
             true
         }
         Mark::File { .. } => problems.iter().any(|problem| problem.file == file),
+        Mark::Unreadable => true,
         Mark::Directory => false,
         Mark::Missing => file.parent().is_some_and(|dir| !dir.as_os_str().is_empty() && dir.read_dir().is_err()),
     }

@@ -1,5 +1,6 @@
 //! Tells one version of a file from the next without reading it.
 
+use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
@@ -7,14 +8,22 @@ use std::path::Path;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mark {
     Missing,
+    /// A link that leads nowhere, or a fault of the file system. That is no deletion.
+    Unreadable,
     Directory,
-    File { device: u64, inode: u64, bytes: u64, changed: (i64, i64) },
+    File {
+        device: u64,
+        inode: u64,
+        bytes: u64,
+        changed: (i64, i64),
+    },
 }
 
 impl Mark {
     pub fn of(path: &Path) -> Self {
         match std::fs::metadata(path) {
-            Err(_) => Self::Missing,
+            Err(_) if path.symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound) => Self::Missing,
+            Err(_) => Self::Unreadable,
             Ok(file) if file.is_dir() => Self::Directory,
             Ok(file) => {
                 let changed = (file.ctime(), file.ctime_nsec());

@@ -53,17 +53,35 @@ impl Observer for Preview {
         let secrets = Secrets::of(program, decision);
         let steps = pass.steps.iter().zip(&plan.actions).filter_map(|(step, action)| Step::of(step, action, &secrets));
         let planned = Planned { controller: &program.manifest.name, key: &turn.key, actions: steps.collect() };
-        let (id, text) = ((planned.controller.to_owned(), turn.key.clone()), planned.to_string());
+        let id = (planned.controller.to_owned(), turn.key.clone());
         let mut printed = self.printed.lock();
         if planned.actions.is_empty() {
             printed.remove(&id);
             return;
         }
-        let shown = digest(Vec::from_iter(text.lines().filter(|line| !line.contains("lastTransitionTime"))));
+        let shown = timeless_digest(&json!(planned));
         if printed.insert(id, shown) != Some(shown) {
             // A reader that has gone is no reason to stop.
-            _ = writeln!(std::io::stdout().lock(), "{}", if self.json { json!(planned).to_string() } else { text });
+            _ = writeln!(
+                std::io::stdout().lock(),
+                "{}",
+                if self.json { json!(planned).to_string() } else { planned.to_string() }
+            );
         }
+    }
+}
+
+/// A condition that is never written gets a new time on each pass.
+fn timeless_digest(value: &Value) -> u64 {
+    const TIME: &str = "lastTransitionTime";
+    match value {
+        Value::Object(_) if value["path"].as_str().is_some_and(|path| path.ends_with(TIME)) => 0,
+        Value::Object(members) => {
+            let timeless = members.iter().filter(|(name, _)| *name != TIME);
+            digest(Vec::from_iter(timeless.map(|(name, member)| (name, timeless_digest(member)))))
+        }
+        Value::Array(items) => digest(Vec::from_iter(items.iter().map(timeless_digest))),
+        _ => digest(value),
     }
 }
 

@@ -83,3 +83,19 @@ fn it_sends_no_write_event_lease_or_call_and_shows_no_secret() {
     assert_keeps_secrets(&(printed + &explained));
     assert_eq!((host.requests(Match::writes()).len(), peer.requests()), (0, 0));
 }
+
+#[test]
+fn a_condition_is_shown_again_when_more_than_its_time_changes() {
+    let ns = Namespace::shared("dry");
+    let condition = json!({"type": "Ready", "status": "$object/spec/ready", "reason": "Checked", "message": ""});
+    let steps = json!([{"condition": condition}, {"requeueAfterMs": 600}]);
+    let spec = json!({"for": WIDGET.with(json!({}))});
+    ns.create(puppet::widget("a", json!({"ready": "False"})));
+    let host = ns.host(puppet::controller("widgets", steps, spec)).flags(["--dry-run"]).start();
+    host.wait_for_count("controller_runtime_reconcile_total", &[], 3);
+
+    ns.merge(WIDGET, "a", json!({"spec": {"ready": "True"}}));
+
+    let printed = shows(&["\"True\""], || host.process.stdout());
+    assert_eq!(printed.matches("would:").count(), 2, "{printed}");
+}

@@ -119,3 +119,15 @@ fn only_a_clear_removal_stops_a_controller() {
     mount.write("b.yaml", manifest("b", 3));
     assert_eq!((mount.settle(), mount.running()), (String::new(), "b3".into()));
 }
+
+#[test]
+fn a_link_that_leads_nowhere_is_no_removal() {
+    let mut mount = Mount::new();
+    let link = mount.dir.join("a.yaml");
+    fs::remove_file(&link).unwrap();
+    std::os::unix::fs::symlink("..data/a.yaml", &link).unwrap();
+    assert!(mount.settle().contains("cannot be read"));
+    assert_eq!(mount.running(), "a1 b1");
+    fs::remove_file(&link).unwrap();
+    assert_eq!((mount.settle(), mount.running()), (String::new(), "b1".into()));
+}
