@@ -102,8 +102,7 @@ impl Plan {
         }
         let mut texts: Vec<_> = refusals.iter().map(|refusal| refusal.steady_text(&self.actions)).collect();
         texts.dedup();
-        let text = texts.join("; ");
-        let report = Condition::no(&*condition.name, "WriteRefused").with_message(&*text);
+        let report = Condition::no(&*condition.name, "WriteRefused").with_message(texts.join("; "));
         // What was refused on `target` may be this very condition, which must then hold up nothing else.
         let was_refused = |action: &Action| {
             refusals.iter().any(|refusal| refusal.concerns(action) && (refusal.target != target || sets_status(action)))
@@ -112,10 +111,10 @@ impl Plan {
         let may_be_the_condition = refusals.iter().all(|refusal| refusal.target == target);
         let must_keep_going = self.keep_going && self.actions.iter().any(|action| refusals[0].concerns(action));
         self.actions.insert(place, Action::SetCondition(target.clone(), report));
-        // A pass that left out a refused condition would succeed, and so end the key's backoff each time.
+        // A pass that leaves out a refused condition succeeds, and so ends the key's backoff each time.
         match (may_be_the_condition, must_keep_going) {
             (true, false) => Self { keep_going: false, ..self }.set_condition(target, condition),
-            (true, true) => self.retry(text),
+            (true, true) => self.requeue_after(Duration::from_secs(10)),
             // The timer counts only if nothing is refused this time, and brings the pass that clears the condition.
             (false, _) => self.requeue_after(Duration::ZERO),
         }

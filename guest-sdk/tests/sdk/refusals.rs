@@ -33,7 +33,7 @@ fn a_refused_condition_holds_up_no_child() {
 }
 
 #[test]
-fn a_condition_that_may_be_the_refused_write_never_ends_the_backoff() {
+fn a_condition_that_may_be_the_refused_write_is_never_tried_in_a_tight_loop() {
     let child = Plan::new().apply(Object::new(SERVICE, "shop/web"));
     for plan in [child.clone(), child.clone().keep_going(), child.clone().set_status(&app(), json!({"a": 1}))] {
         let plan = reported(plan, Target::from(&app()), "bad reason");
@@ -41,7 +41,8 @@ fn a_condition_that_may_be_the_refused_write_never_ends_the_backoff() {
         assert_eq!((plan.outcome(), plan.keeps_going()), (&Outcome::Done, false));
     }
     let plan = reported(child.annotate(&app(), "a", Some("b")).keep_going(), Target::from(&app()), "denied");
-    assert!(matches!(plan.outcome(), Outcome::Retry(_)) && !plan.condition(&app(), "Ready").is_true());
+    assert_eq!(plan.outcome(), &Outcome::RequeueAfter(Duration::from_secs(10)));
+    assert!(!plan.condition(&app(), "Ready").is_true());
 }
 
 #[test]

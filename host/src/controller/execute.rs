@@ -105,8 +105,12 @@ impl<'a> Execution<'a> {
         if state.stopped || owner.is_some_and(|uid| !self.attempt.released && !is(state.subject(self.key), uid)) {
             return Effect::Stale("the reconciled object has gone, or the controller is stopping".into());
         }
+        if !std::ptr::eq(&*state.wiring, self.wiring) {
+            return Effect::Stale("the controller was reloaded, and may no longer grant the call".into());
+        }
+        let was_read_live = |pod: &Object| self.wiring.reads_live(&Kind::pod(), pod);
         if let crate::model::Peer::Pod(pod) = &call.request.peer
-            && !self.wiring.feeds_of(&Kind::pod()).is_empty()
+            && !self.seen.get(&Target::new(&Kind::pod(), &pod.key)).is_some_and(was_read_live)
             && !state.get(&Kind::pod(), &pod.key).is_some_and(|pod| call.destination.leads_to(&pod))
         {
             return Effect::Stale(format!("Pod {} has gone, or has another address", pod.key));
@@ -184,10 +188,10 @@ impl<'a> Execution<'a> {
                     {
                         let memo = memo(after);
                         let mut state = self.controller.state.lock();
-                        // If its deletion has been heard already, nothing would ever drop the memo.
-                        if state.wiring.feeds_of(&target.kind).is_empty()
-                            || state.get(&target.kind, &target.key).is_some_and(|shown| shown.uid() == after.uid())
-                        {
+                        if state.wiring.reads_live(&target.kind, after) {
+                            state.memos.remember_unwatched(after, memo);
+                        } else if state.get(&target.kind, &target.key).is_some_and(|shown| shown.uid() == after.uid()) {
+                            // If its deletion had been heard already, nothing would ever drop the memo.
                             state.memos.remember(after, memo);
                         }
                     }
@@ -200,6 +204,9 @@ impl<'a> Execution<'a> {
                         before.as_ref().is_some_and(|before| before.uid() == live.uid() && !before.same_version(live))
                     };
                     let live = live.filter(moved).ok_or_else(|| Effect::Refused(error.against(target)))?;
+                    if lowered.sets_owners && before.as_ref().is_some_and(|before| !before.owners().eq(live.owners())) {
+                        return Err(Effect::Stale(format!("the owners of {target} have changed")));
+                    }
                     if before.is_some_and(|before| before.generation() != live.generation()) {
                         let stamp = Stamp::of(&target.kind, &Change::Created(live.clone()));
                         self.controller.state.lock().overtaken(self.key, stamp);

@@ -1,7 +1,7 @@
 //! Remembers what the server made of each write, since it defaults, normalises and prunes in ways that only
 //! it knows. The same write to the same fields is then known to change nothing.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 
 use serde_json::Value;
 
@@ -9,9 +9,15 @@ use crate::decide::{Lowered, Operation};
 use crate::model::{Action, Object, digest};
 
 const MOST_PER_OBJECT: usize = 64;
+/// Nothing tells of their deletion. To forget one that still exists costs one write that changes nothing.
+const MOST_UNWATCHED: usize = 100_000;
 
 #[derive(Default)]
-pub(super) struct Memos(HashMap<u64, Vec<Memo>>);
+pub(super) struct Memos {
+    by_uid: HashMap<u64, Vec<Memo>>,
+    /// Oldest first.
+    unwatched: VecDeque<u64>,
+}
 
 /// One write and the state in which it left its fields.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -62,11 +68,11 @@ fn state_of(footprint: &Value, actual: &Value, name: &str) -> u64 {
 
 impl Memos {
     pub fn knows(&self, object: &Object, memo: Memo) -> bool {
-        self.0.get(&digest(object.uid())).is_some_and(|memos| memos.contains(&memo))
+        self.by_uid.get(&digest(object.uid())).is_some_and(|memos| memos.contains(&memo))
     }
 
     pub fn remember(&mut self, object: &Object, memo: Memo) {
-        let memos = self.0.entry(digest(object.uid())).or_insert_with(|| Vec::with_capacity(1));
+        let memos = self.by_uid.entry(digest(object.uid())).or_insert_with(|| Vec::with_capacity(1));
         memos.retain(|earlier| earlier.slot != memo.slot);
         if memos.len() >= MOST_PER_OBJECT {
             memos.remove(0);
@@ -74,8 +80,17 @@ impl Memos {
         memos.push(memo);
     }
 
+    pub fn remember_unwatched(&mut self, object: &Object, memo: Memo) {
+        let uid = digest(object.uid());
+        self.unwatched.extend((!self.by_uid.contains_key(&uid)).then_some(uid));
+        self.remember(object, memo);
+        if self.unwatched.len() > MOST_UNWATCHED {
+            self.unwatched.pop_front().inspect(|oldest| _ = self.by_uid.remove(oldest));
+        }
+    }
+
     pub fn forget(&mut self, object: &Object) {
-        self.0.remove(&digest(object.uid()));
+        self.by_uid.remove(&digest(object.uid()));
     }
 }
 
@@ -130,6 +145,17 @@ mod tests {
             json_patch::merge(&mut now, &change);
             assert_eq!(is_known(&[&applied], &stored, &applied, &now), is_idle, "{change}");
         }
+    }
+
+    #[test]
+    fn only_so_many_unwatched_objects_are_remembered() {
+        let (mut memos, memo) = (Memos::default(), Memo { slot: 0, request: 0, state: 0 });
+        let object = |uid: usize| {
+            let text = format!(r#"{{"metadata":{{"name":"x","uid":"{uid}"}}}}"#);
+            Object::parse(&Kind::pod(), &text, &crate::model::Fields::All).unwrap()
+        };
+        [0].into_iter().chain(0..=MOST_UNWATCHED).for_each(|uid| memos.remember_unwatched(&object(uid), memo));
+        assert_eq!([0, 1, MOST_UNWATCHED].map(|uid| memos.knows(&object(uid), memo)), [false, true, true]);
     }
 
     #[test]

@@ -65,7 +65,7 @@ impl Controller {
     }
 
     async fn pass(self: &Arc<Self>, key: &Key, wiring: &Arc<Wiring>) -> Result<Pass, Failure> {
-        self.resolve_doubts(key).await?;
+        self.resolve_doubts(key, wiring).await?;
         let (object, released) = match self.subject(key, wiring).await? {
             Subject::Present(kind, object) => (Some((kind, object)), false),
             Subject::Released(kind, object) => (Some((kind, object)), true),
@@ -146,9 +146,17 @@ impl Controller {
         Ok(live)
     }
 
-    async fn resolve_doubts(&self, key: &Key) -> Result<(), Failure> {
+    async fn resolve_doubts(&self, key: &Key, wiring: &Wiring) -> Result<(), Failure> {
         let doubts = self.state.lock().doubts.get(key).cloned().unwrap_or_default();
-        for (target, last) in &doubts {
+        // A reload may have taken away a kind or a namespace, and with it the means to read the object.
+        let is_listed = |target: &Target| {
+            wiring
+                .program
+                .manifest
+                .sources_of(&target.kind)
+                .any(|source| source.covers_namespace(target.key.namespace()))
+        };
+        for (target, last) in doubts.iter().filter(|(target, _)| is_listed(target)) {
             self.refresh(key, target, last.as_ref()).await.map_err(|error| {
                 Failure::new(
                     FailureKind::Unanswered,

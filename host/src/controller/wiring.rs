@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::cache::{Feed, Scope};
 use crate::manifest::{PeerGrant, Program, Source, Verb};
-use crate::model::{Fields, Kind, Traits};
+use crate::model::{Fields, Kind, Object, Traits};
 
 pub struct Wiring {
     pub program: Arc<Program>,
@@ -78,6 +78,12 @@ impl Wiring {
 
     pub fn feeds_of(&self, kind: &Kind) -> &[Arc<Feed>] {
         self.kinds.get(kind).map_or(&[], |(feeds, _)| feeds)
+    }
+
+    /// Whether the object is had only by asking the API server, so that no watch tells of it.
+    pub(super) fn reads_live(&self, kind: &Kind, object: &Object) -> bool {
+        self.program.manifest.sources_of(kind).any(|source| !source.cache && source.selects(object))
+            && !self.feeds_of(kind).iter().any(|feed| feed.scope.matches(object))
     }
 
     pub(super) fn fields_of(&self, kind: &Kind) -> &Fields {

@@ -33,7 +33,7 @@ pub struct CheckedPlan {
     pub steps: Vec<Step>,
     pub keep_going: bool,
     pub outcome: Outcome,
-    /// Each target that exists, as the policy saw it.
+    /// Each target that exists, and each Pod that is called, as the policy saw it.
     pub seen: HashMap<Target, Object>,
     /// By UID, each object that the call saw and that a write names as an owner.
     pub owners: HashMap<String, (Kind, Object)>,
@@ -77,8 +77,15 @@ pub fn check(
             Failure::new(kind, format!("action {} ({}): {}", index + 1, action.name(), truncated(&message, 1024)))
         })?);
     }
-    let targets = steps.iter().filter_map(|step| if let Step::Act { target, .. } = step { Some(target) } else { None });
-    let seen = targets.filter_map(|target| Some((target.clone(), checker.current(target)?.clone()))).collect();
+    let targets = steps.iter().filter_map(|step| match step {
+        Step::Act { target, .. } => Some(target.clone()),
+        Step::Call { call, .. } => match &call.request.peer {
+            Peer::Pod(pod) => Some(Target::new(&Kind::pod(), &pod.key)),
+            _ => None,
+        },
+        Step::Forget { .. } => None,
+    });
+    let seen = targets.filter_map(|target| checker.current(&target).cloned().map(|object| (target, object))).collect();
     Ok(CheckedPlan { steps, keep_going: plan.keep_going, outcome: plan.outcome.clone(), seen, owners: checker.owners })
 }
 

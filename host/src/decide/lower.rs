@@ -29,6 +29,8 @@ pub struct Lowered {
     pub write: Write,
     /// The host, not the policy, added the `resourceVersion`: on a conflict, read the object and lower again.
     pub rebase: bool,
+    /// Its owner references were worked out from those that the object has now, and are wrong for any others.
+    pub sets_owners: bool,
     /// The fields that the write sets, where sending it twice is the same as sending it once.
     pub footprint: Option<Value>,
     /// The object as the write should leave it, as far as can be told without its schema.
@@ -91,7 +93,7 @@ impl Lowering<'_> {
     fn plain(&self, subresource: Option<Subresource>, operation: Operation) -> Lowered {
         let subresource = subresource.filter(|one| *one != Subresource::Status || self.traits.status_subresource);
         let write = Write { target: self.target.clone(), subresource, manager: self.manager(&[]), operation };
-        Lowered { write, rebase: false, footprint: None, predicted: None }
+        Lowered { write, rebase: false, sets_owners: false, footprint: None, predicted: None }
     }
 
     fn manager(&self, parts: &[Option<&str>]) -> String {
@@ -119,7 +121,7 @@ impl Lowering<'_> {
         lowered.write.manager =
             self.manager(&[manager, (status && !self.traits.status_subresource).then_some("status")]);
         let rebase = versioned && !self.guarded && self.current.is_some();
-        Ok(Lowered { rebase, footprint: Some(given.clone()), predicted, ..lowered })
+        Ok(Lowered { rebase, sets_owners: names_owners(given), footprint: Some(given.clone()), predicted, ..lowered })
     }
 
     /// `derived` says that the body was made from `current`, and so is wrong for any other state.
@@ -138,11 +140,11 @@ impl Lowering<'_> {
         }
         self.refuse_generation_loop(subresource == Some(Subresource::Status), &before, predicted.as_ref())?;
         // A UID in the body does not protect a custom resource's subresources; a version does.
-        let needs_version = match format {
+        let sets_owners = match format {
             PatchFormat::Json => Reach::of(format, given).is_ok_and(|it| it.touches(&["metadata", "ownerReferences"])),
-            _ => subresource.is_some() || names_owners(given),
+            _ => names_owners(given),
         };
-        let versioned = self.guarded || derived || needs_version;
+        let versioned = self.guarded || derived || sets_owners || subresource.is_some() && format != PatchFormat::Json;
         let mut body = given.clone();
         if let Some(operations) = body.as_array_mut() {
             let version =
@@ -158,13 +160,16 @@ impl Lowering<'_> {
             _ => (format != PatchFormat::Json).then(|| given.clone()),
         };
         let lowered = self.plain(subresource, Operation::Patch { format, body });
-        Ok(Some(Lowered { rebase: versioned && !self.guarded, footprint, predicted, ..lowered }))
+        Ok(Some(Lowered { rebase: versioned && !self.guarded, sets_owners, footprint, predicted, ..lowered }))
     }
 
     fn refuse_generation_loop(&self, status: bool, before: &Value, after: Option<&Value>) -> Result<(), String> {
-        let is_new = |generation: &Value| !observed_generations(before).any(|old| same_value(old, generation));
-        let records = || after.into_iter().flat_map(observed_generations).any(is_new);
-        if status && !self.traits.status_subresource && records() {
+        let observed = |object: &Value| object["status"]["observedGeneration"].clone();
+        let is_new = |after: &Value| !observed(after).is_null() && !same_value(&observed(after), &observed(before));
+        // An entry of a list may describe a child, so there only the object's own generation counts.
+        let lists_own = |object| self.generation.is_some_and(|own| lists_generation(object, own));
+        let records = |after| is_new(after) || lists_own(after) && !lists_own(before);
+        if status && !self.traits.status_subresource && after.is_some_and(records) {
             return Err(format!(
                 "{} has no status subresource, so writing an observedGeneration to its status raises the generation and \
                  never ends; add `subresources: {{status: {{}}}}` to its CRD, or leave the field out",
@@ -194,11 +199,10 @@ impl Lowering<'_> {
     }
 }
 
-/// That of the status itself, and those of the entries of its lists, such as conditions.
-fn observed_generations(object: &Value) -> impl Iterator<Item = &Value> {
+/// Whether an entry of one of the status's lists, such as a condition, has this `observedGeneration`.
+fn lists_generation(object: &Value, generation: i64) -> bool {
     let members = object["status"].as_object().into_iter().flat_map(|status| status.values());
-    let holders = members.filter_map(Value::as_array).flatten().chain([&object["status"]]);
-    holders.map(|holder| &holder["observedGeneration"]).filter(|generation| !generation.is_null())
+    members.filter_map(Value::as_array).flatten().any(|entry| entry["observedGeneration"] == generation)
 }
 
 /// Such a write must not land on a state that it has not seen: it would put back the reference that an orphaning

@@ -170,6 +170,37 @@ reconciler: p"
 }
 
 #[test]
+fn an_object_that_is_read_live_counts_as_such_although_others_of_its_kind_are_cached() {
+    let scratch = Scratch::new();
+    symlink(repository("target/policies/puppet.wasm"), scratch.path("puppet.wasm")).unwrap();
+    let spec = "policies:
+  p:
+    module: puppet.wasm
+    config:
+      do:
+        - applyChild: {apiVersion: v1, kind: Secret, metadata: {name: s}, data: {a: eA==}}
+        - get: {as: pod, apiVersion: v1, kind: Pod, name: db-0}
+        - if: {value: $callIds, else: [{call: {id: a, pod: db-0, port: 80}}]}
+for: {apiVersion: example.com/v1, kind: Database}
+reads:
+  - {apiVersion: v1, kind: Pod, cache: false}
+  - {apiVersion: v1, kind: Pod, labels: app=web}
+  - {apiVersion: v1, kind: Secret, cache: false}
+  - {apiVersion: v1, kind: Secret, labels: app=web}
+writes: [{apiVersion: v1, kind: Secret, verbs: [apply]}]
+calls: [{pod: {port: 80}}]
+reconciler: p";
+    scratch.write("backup.yaml", controller("backup", spec));
+    let case = steps(&[
+        "create: {apiVersion: v1, kind: Pod, metadata: {namespace: shop, name: db-0}}",
+        "{settle: {}, expect: {requests: [{pod: shop/db-0}]}}",
+        "refuse: [{kind: Secret}]",
+        "{settle: {}, expect: {refusals: []}}",
+    ]);
+    passes(&scratch, case + "  http: [{request: {}, answers: [{status: 200}]}]\n", "");
+}
+
+#[test]
 fn a_mappers_error_can_be_expected_and_fails_no_case() {
     let scratch = Scratch::new();
     symlink(repository("target/policies/puppet.wasm"), scratch.path("puppet.wasm")).unwrap();

@@ -179,3 +179,22 @@ fn a_call_ends_with_the_lease_and_the_next_leader_sends_it_again() {
     assert!(host.stop().success(), "a pending call holds up no shutdown");
     second.wait_until_cancelled();
 }
+
+#[test]
+fn a_plan_that_a_reload_overtakes_sends_no_call() {
+    let (ns, peer) = (Namespace::shared("overtaken"), Peer::http());
+    let proxy = ns.proxy();
+    let steps = json!([puppet::copy_size(), {"call": peer.call("late")}]);
+    let granted = puppet::controller("caller", steps, json!({"calls": peer.grant()}));
+    let host = Launch::new(&ns).manifest("a.yaml", granted).via(&proxy).flags([LOOPBACK]).start();
+    let held = proxy.on(Match::writes().of("widgets"), Fault::HoldReply);
+    ns.create(puppet::widget("a", json!({"size": 1})));
+    held.wait_for_hits(1);
+
+    host.launch.write_manifest("a.yaml", puppet::controller("caller", json!([]), json!({})));
+    host.wait_for_log(&["reloaded"]);
+    held.lift();
+
+    host.wait_for_log(&["may no longer grant the call"]);
+    assert_eq!(host.count("trimtab_http_calls_pending", &[]), 0);
+}

@@ -1,9 +1,9 @@
 //! Children whose owner is gone, going or out of reach.
 
 use trimtab_testbed::prelude::*;
-use trimtab_testbed::puppet::widget;
+use trimtab_testbed::puppet::{controller, widget};
 
-use super::support::{FINALIZER, apply_child, parent_of};
+use super::support::{FINALIZER, apply_child, grant, parent_of};
 
 #[test]
 fn no_child_is_made_for_a_parent_whose_deletion_the_host_has_not_heard_of() {
@@ -26,6 +26,33 @@ fn no_child_is_made_for_a_parent_whose_deletion_the_host_has_not_heard_of() {
     assert_eq!(host.settles().writes, before.writes);
     assert_eq!(ns.names(CONFIG_MAP), ["orphaning"]);
     assert_eq!(ns.get(CONFIG_MAP, "orphaning")["metadata"]["ownerReferences"], Value::Null);
+}
+
+#[test]
+fn a_patch_of_owners_is_planned_anew_where_they_have_changed_unheard() {
+    let ns = Namespace::shared("shifted");
+    let proxy = ns.proxy();
+    let remove = json!({"target": "$shared", "format": "json", "body": [{"op": "remove", "path": "/metadata/ownerReferences/0"}]});
+    let steps = json!([
+        {"get": CONFIG_MAP.with(json!({"as": "shared", "name": "shared"}))},
+        {"if": {"value": "$shared/metadata/ownerReferences/0/name", "equals": "first", "then": [{"patch": remove}]}},
+    ]);
+    let owners = ["first", "second"].map(|name| {
+        let mut reference = owner_reference(&ns.create(CONFIG_MAP.object(name, json!({}))));
+        reference["controller"] = false.into();
+        reference
+    });
+    ns.create(CONFIG_MAP.object("shared", json!({"metadata": {"ownerReferences": owners}})));
+    let spec = json!({"reads": [CONFIG_MAP.with(json!({}))], "writes": [grant(CONFIG_MAP, &["patch", "own"])]});
+    let host = ns.host(controller("remover", steps, spec)).via(&proxy).start();
+
+    let _blind = proxy.on(Match::watches().of("configmaps"), Fault::Hold);
+    ns.merge(CONFIG_MAP, "shared", json!({"metadata": {"ownerReferences": [owners[1]]}}));
+    ns.create(widget("a", json!({})));
+    host.wait_for_count("controller_runtime_reconcile_total", &[("result", "success")], 1);
+
+    assert_eq!(ns.get(CONFIG_MAP, "shared")["metadata"]["ownerReferences"], json!([owners[1]]));
+    assert_eq!(host.count("trimtab_writes_total", &[("result", "stale")]), 1);
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use trimtab_testbed::prelude::*;
 use trimtab_testbed::puppet::{controller, copy_size, widget};
 
-use super::support::{FINALIZER, grant, parent_of, resize};
+use super::support::{FINALIZER, apply_child, grant, parent_of, resize};
 
 const OLD_FINALIZER: &str = "example.com/old";
 
@@ -255,4 +255,19 @@ fn a_disruption_budget_refusal_goes_to_the_policy_and_is_not_waited_out() {
     ns.wait_for_field(WIDGET, "a", "/status/code", 429);
     assert_eq!(host.count("rest_client_requests_total", &[("code", "429")]), 1);
     assert!(ns.exists(POD, "db"));
+}
+
+#[test]
+fn a_write_in_doubt_holds_up_no_key_once_its_kind_is_dropped() {
+    let ns = Namespace::shared("dropped-kind");
+    let proxy = ns.proxy();
+    let _broken = proxy.on(Match::writes().of("configmaps"), Fault::Refuse(500));
+    let launch = Launch::new(&ns).manifest("a.yaml", parent_of(&[CONFIG_MAP], json!([apply_child()]))).via(&proxy);
+    let host = launch.start();
+    ns.create(widget("a", json!({"size": 3})));
+    host.wait_for_log(&["write refused"]);
+
+    host.launch.write_manifest("a.yaml", parent_of(&[], json!([copy_size()])));
+
+    ns.wait_for_field(WIDGET, "a", "/status/size", 3);
 }

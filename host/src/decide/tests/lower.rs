@@ -154,6 +154,8 @@ fn with_no_status_subresource_status_goes_to_the_object_and_cannot_chase_the_gen
     let write = without(apply_status()).unwrap().unwrap().write;
     assert_eq!((write.subresource, &*write.manager), (None, "trimtab/widgets/status"));
     assert!(!sent(&without(ready("True", "Built")).unwrap().unwrap()).to_string().contains("observedGeneration"));
+    let child = json!({"status": {"children": [{"observedGeneration": 77}]}});
+    assert!(without(patch(Some("status"), "merge", child)).is_ok());
     for status in [json!({"observedGeneration": 3}), json!({"calls": [{"observedGeneration": 3}]})] {
         let chase = patch(Some("status"), "merge", json!({"status": status}));
         assert!(without(chase).err().unwrap().contains("has no status subresource"));
