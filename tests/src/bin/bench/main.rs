@@ -41,7 +41,7 @@ struct Arguments {
     #[arg(long, value_delimiter = ',', default_value = "real,replay")]
     servers: Vec<Server>,
     /// On the replay server, Kopf runs once, and so does `typed` at all sizes but the smallest
-    #[arg(long, default_value = "3", default_value_if("quick", "true", "1"), value_parser = positive)]
+    #[arg(long, default_value = "5", default_value_if("quick", "true", "1"), value_parser = positive)]
     repetitions: usize,
     /// Pods on the real server, ten to an owner
     #[arg(long, default_value = "5000", default_value_if("quick", "true", "200"), value_parser = size)]
