@@ -80,7 +80,9 @@ impl Reconciler for PvcRetention {
             // the set's watch has stalled.
             additions = additions.require_unchanged(object);
         }
-        Ok(first.then(additions))
+        // A claim that is always refused must not hold back the others. A failed check still ends the plan.
+        let plan = first.then(additions);
+        Ok(if plan.is_empty() { plan } else { plan.keep_going() })
     }
 }
 

@@ -270,6 +270,40 @@ fn a_set_that_changes_during_its_last_write_has_that_write_taken_back() {
 }
 
 #[test]
+fn a_claim_whose_write_is_always_refused_does_not_keep_the_others_in_danger() {
+    let ns = Namespace::shared("claims-refused");
+    let proxy = ns.proxy();
+    let _host = ns.host(manifest()).via(&proxy).start();
+    let set = converged(&ns, "db", 3);
+
+    let refused = proxy.on(Match::writes().named("data-db-0"), Fault::Refuse(403));
+    let retain = json!({"whenDeleted": "Retain", "whenScaled": "Retain"});
+    ns.merge(STATEFUL_WIDGET, "db", json!({"spec": {"persistentVolumeClaimRetentionPolicy": retain}}));
+    set.wait_for_claims(1..3, Some(""));
+    assert_eq!(set.owners(0).as_deref(), Some("set"));
+
+    refused.lift();
+    set.wait_for_claims(0..1, Some(""));
+}
+
+#[test]
+fn a_check_that_cannot_be_made_gives_no_claim_an_owner() {
+    let ns = Namespace::shared("claims-unchecked");
+    let proxy = ns.proxy();
+    let host = ns.host(manifest()).via(&proxy).start();
+    let set = converged(&ns, "db", 3);
+    let writes = claim_writes(&host);
+
+    let refused = proxy.on(Match::verbs(&["get"]).named("db"), Fault::Refuse(403));
+    set.scale(1);
+    refused.wait_for_hits(3);
+    assert_eq!(host.requests(Match::writes().of("persistentvolumeclaims")).len(), writes);
+
+    refused.lift();
+    set.wait_for_claims(1..3, Some("pod"));
+}
+
+#[test]
 fn an_audit_needs_no_grant_and_only_reports() {
     let ns = Namespace::shared("claims-audit");
     let mut controller: Value = manifest().parse().unwrap();
