@@ -2,6 +2,7 @@
 
 use std::env;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 /// A path in the checkout.
 pub fn repository(path: &str) -> PathBuf {
@@ -28,6 +29,14 @@ pub fn built_policies() -> PathBuf {
 pub fn cache() -> PathBuf {
     let base = setting("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
     base.expect("XDG_CACHE_HOME or HOME is set").join("trimtab")
+}
+
+/// A program that `scripts/tool` knows, which installs it if need be.
+#[track_caller]
+pub fn tool(name: &str) -> PathBuf {
+    let found = Command::new(repository("scripts/tool")).arg(name).output().expect("scripts/tool runs");
+    assert!(found.status.success(), "{name} is missing: {}", String::from_utf8_lossy(&found.stderr));
+    String::from_utf8_lossy(&found.stdout).trim().into()
 }
 
 /// The first program of that name on `PATH`.

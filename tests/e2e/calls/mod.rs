@@ -5,6 +5,8 @@ mod dns_record;
 mod lifecycle;
 mod peer;
 mod rebalancer;
+#[cfg(target_os = "linux")]
+mod service;
 mod transport;
 
 use std::fs;

@@ -40,14 +40,11 @@ pub struct Browser {
 
 impl Browser {
     pub fn open(url: &str) -> Self {
-        let found = Command::new(paths::repository("scripts/tool")).arg("chromium").stderr(Stdio::inherit()).output();
-        let program = String::from_utf8(found.unwrap().stdout).unwrap();
-        assert!(!program.is_empty(), "Chromium is not installed");
         let ((ours, theirs), profile) = (UnixStream::pair().unwrap(), scratch_dir("browser"));
         ours.set_read_timeout(Some(wait::patience())).unwrap();
         // It reads descriptor 3 and writes 4, and ends when they close.
         let mut command = Command::new("sh");
-        command.args(["-c", r#"exec "$0" "$@" 3<&0 4>&0"#, program.trim()]).args(FLAGS);
+        command.args(["-c", r#"exec "$0" "$@" 3<&0 4>&0"#]).arg(paths::tool("chromium")).args(FLAGS);
         command.arg(format!("--user-data-dir={}", profile.path().display()));
         command.args(rustix::process::geteuid().is_root().then_some("--no-sandbox"));
         let child = command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();

@@ -11,6 +11,7 @@ mod owners;
 mod queue;
 mod reads;
 mod support;
+mod tunnel;
 mod values;
 mod watches;
 mod writes;

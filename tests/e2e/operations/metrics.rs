@@ -22,7 +22,7 @@ fn succeed(command: &mut Command) -> String {
 
 #[track_caller]
 fn promtool(arguments: &[&str], file: &Path) {
-    let mut command = Command::new(succeed(Command::new(paths::repository("scripts/tool")).arg("promtool")));
+    let mut command = Command::new(paths::tool("promtool"));
     match arguments {
         ["check", "metrics"] => command.args(arguments).stdin(File::open(file).unwrap()),
         _ => command.args(arguments).arg(file).stdin(Stdio::null()),

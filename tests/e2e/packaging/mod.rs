@@ -11,15 +11,12 @@ use std::path::Path;
 use std::process::Command;
 
 use trimtab_testbed::host::Output;
-use trimtab_testbed::paths::repository;
+use trimtab_testbed::paths::{self, repository};
 use trimtab_testbed::prelude::*;
 use trimtab_testbed::process::scratch_dir;
 
-/// A program that `scripts/tool` knows.
 fn tool(name: &str) -> Command {
-    let found = Command::new(repository("scripts/tool")).arg(name).output().unwrap();
-    assert!(found.status.success(), "{}", String::from_utf8_lossy(&found.stderr));
-    Command::new(String::from_utf8(found.stdout).unwrap().trim())
+    Command::new(paths::tool(name))
 }
 
 /// Runs `helm ARGUMENTS CHART`, with no setting of the user's.

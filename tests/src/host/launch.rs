@@ -1,5 +1,6 @@
 //! What a host is started with: files, flags, an account and a way to the API server.
 
+use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -8,7 +9,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{Host, command, trimtab};
+use super::{Host, command_under, trimtab};
 use crate::api::documents;
 use crate::namespace::{Account, Namespace, unique};
 use crate::paths;
@@ -32,6 +33,7 @@ pub struct Launch {
     environment: Vec<(String, String)>,
     account: Option<Account>,
     rights: Rights,
+    wrapper: Vec<OsString>,
 }
 
 impl Launch {
@@ -44,6 +46,7 @@ impl Launch {
             flags: Vec::new(),
             environment: Vec::new(),
             account: None,
+            wrapper: Vec::new(),
             rights: Rights::Least,
         }
     }
@@ -117,6 +120,11 @@ impl Launch {
         self
     }
 
+    /// Has this program start the host, whose command line follows these words.
+    pub fn under<S: Into<OsString>>(self, wrapper: impl IntoIterator<Item = S>) -> Self {
+        Self { wrapper: wrapper.into_iter().map(Into::into).collect(), ..self }
+    }
+
     /// Reaches the API server through the proxy.
     pub fn via(self, proxy: &Proxy) -> Self {
         self.server(&proxy.url())
@@ -174,7 +182,7 @@ impl Launch {
     }
 
     fn run_command(&self, kubeconfig: PathBuf) -> Command {
-        let mut command = command();
+        let mut command = command_under(&self.wrapper);
         command.arg("run").arg(self.directory()).arg("--kubeconfig").arg(kubeconfig).args(["--listen", "127.0.0.1:0"]);
         command.args(&self.flags).envs(self.environment.iter().cloned());
         command

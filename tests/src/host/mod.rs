@@ -3,7 +3,7 @@
 mod launch;
 mod metrics;
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::net::SocketAddr;
 use std::process::{Command, ExitStatus};
 use std::time::{Duration, Instant};
@@ -25,9 +25,17 @@ const QUIET: Duration = Duration::from_millis(1500);
 
 /// `trimtab`, in an environment that leads to no cluster of the user's.
 pub fn command() -> Command {
-    let mut command = Command::new(paths::trimtab_binary());
+    command_under(&[])
+}
+
+fn command_under(wrapper: &[OsString]) -> Command {
+    let words = [wrapper, &[paths::trimtab_binary().into()]].concat();
+    let mut command = Command::new(&words[0]);
+    command.args(&words[1..]);
     command.env("KUBECONFIG", "/dev/null").env("NO_COLOR", "1");
-    for name in ["KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT", "HTTPS_PROXY", "https_proxy"] {
+    for name in
+        ["KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT", "HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy"]
+    {
         command.env_remove(name);
     }
     command
