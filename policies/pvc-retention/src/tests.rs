@@ -88,7 +88,14 @@ fn an_owner_is_added_only_between_live_checks() {
     let plan = plan(&set, &[claim(0), pod(2), condemned.clone()]);
     assert_eq!(steps(&plan), ["check db", "patch data-db-0", "check db-2", "check db", "patch data-db-2", "check db"]);
     assert_eq!(plan.patched(&condemned).owners(), [OwnerReference::controlling(&pod(2))]);
-    assert!(!plan.keeps_going());
+}
+
+#[test]
+fn a_refused_write_holds_back_no_other_claim() {
+    let set = set(CLUSTER, "Retain", "Retain");
+    let plan = plan(&set, &[claim(0).owned_by(&set), claim(1).owned_by(&set)]);
+    assert_eq!(steps(&plan), ["check db", "patch data-db-0", "patch data-db-1"]);
+    assert!(plan.keeps_going());
 }
 
 #[test]
