@@ -2,9 +2,8 @@
 
 use std::fs;
 
-use trimtab_testbed::host::command;
 use trimtab_testbed::prelude::*;
-use trimtab_testbed::process::{Process, scratch_dir};
+use trimtab_testbed::process::scratch_dir;
 use trimtab_testbed::puppet::{controller, widget};
 
 use super::support::{copier, resize};
@@ -39,8 +38,8 @@ fn a_missing_right_is_named_and_its_cache_never_passes_for_empty() {
 fn a_rejected_token_is_fetched_again_from_its_file_or_its_plugin() {
     for source in ["file", "plugin"] {
         let ns = Namespace::shared("token");
-        let (proxy, files, launch) = (ns.proxy(), scratch_dir("token"), ns.host(copier()));
-        let (token, kubeconfig) = (files.path().join("token"), files.path().join("kubeconfig"));
+        let (proxy, files) = (ns.proxy(), scratch_dir("token"));
+        let token = files.path().join("token");
         let issue = |name| {
             let account = ns.account(name);
             ns.grant_all(&account);
@@ -51,16 +50,12 @@ fn a_rejected_token_is_fetched_again_from_its_file_or_its_plugin() {
                 .unwrap();
             account
         };
-        issue("old");
-        let mut config: Value = serde_json::from_str(&ns.cluster.kubeconfig(&proxy.url(), "", &ns.name)).unwrap();
-        config["users"][0]["user"] = match source {
+        let user = match source {
             "file" => json!({"tokenFile": token}),
             _ => json!({"exec": {"command": "cat", "args": [token], "interactiveMode": "Never"}}),
         };
-        fs::write(&kubeconfig, config.to_string()).unwrap();
-        let mut run = command();
-        run.arg("run").arg(launch.directory()).arg("--kubeconfig").arg(&kubeconfig).arg("--listen=127.0.0.1:0");
-        let _host = Process::spawn(&mut run, files.path(), "trimtab");
+        let launch = ns.host(copier()).via(&proxy).as_account(&issue("old"));
+        let _host = launch.kubeconfig(move |config| config["users"][0]["user"] = user.clone()).start();
         ns.create(widget("a", json!({"size": 1})));
         ns.wait_for_field(WIDGET, "a", "/status/size", 1);
 

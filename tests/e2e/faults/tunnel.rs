@@ -1,15 +1,12 @@
 //! An HTTP proxy between the host and the API server.
 
-use std::fs;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
-use trimtab_testbed::host::command;
 use trimtab_testbed::prelude::*;
-use trimtab_testbed::process::{Process, scratch_dir};
 use trimtab_testbed::puppet::widget;
 use trimtab_testbed::runtime;
 
@@ -57,15 +54,11 @@ async fn relay(client: TcpStream, server: String) -> std::io::Result<()> {
 #[test]
 fn a_kubeconfigs_proxy_carries_the_hosts_requests() {
     let ns = Namespace::shared("tunnel");
-    let (tunnel, files, launch) = (Tunnel::start(&ns), scratch_dir("tunnel"), ns.host(copier()));
-    let (account, kubeconfig) = (ns.account("tunnelled"), files.path().join("kubeconfig"));
-    ns.grant_all(&account);
-    let mut config: Value = ns.cluster.kubeconfig(&ns.cluster.url(), &account.token, &ns.name).parse().unwrap();
-    config["clusters"][0]["cluster"]["proxy-url"] = tunnel.url.as_str().into();
-    fs::write(&kubeconfig, config.to_string()).unwrap();
-    let mut run = command();
-    run.arg("run").arg(launch.directory()).arg("--kubeconfig").arg(&kubeconfig).arg("--listen=127.0.0.1:0");
-    let _host = Process::spawn(&mut run, files.path(), "trimtab");
+    let tunnel = Tunnel::start(&ns);
+    let url = json!(tunnel.url);
+    let launch =
+        ns.host(copier()).kubeconfig(move |config| config["clusters"][0]["cluster"]["proxy-url"] = url.clone());
+    let _host = launch.start();
 
     ns.create(widget("a", json!({"size": 1})));
 

@@ -13,21 +13,15 @@ const PREFIXES: [&str; 6] =
     ["trimtab_", "controller_runtime_", "workqueue_", "rest_client_", "leader_election_", "process_"];
 
 #[track_caller]
-fn succeed(command: &mut Command) -> String {
-    let output = command.output().unwrap();
-    let [stdout, stderr] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
-    assert!(output.status.success(), "{command:?}:\n{stdout}{stderr}");
-    stdout.trim().to_owned()
-}
-
-#[track_caller]
 fn promtool(arguments: &[&str], file: &Path) {
     let mut command = Command::new(paths::tool("promtool"));
     match arguments {
         ["check", "metrics"] => command.args(arguments).stdin(File::open(file).unwrap()),
         _ => command.args(arguments).arg(file).stdin(Stdio::null()),
     };
-    succeed(&mut command);
+    let output = command.output().unwrap();
+    let [stdout, stderr] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+    assert!(output.status.success(), "{command:?}:\n{stdout}{stderr}");
 }
 
 /// The words that look like a metric's name. One that ends in `_` stands for a whole family.

@@ -34,6 +34,7 @@ pub struct Launch {
     account: Option<Account>,
     rights: Rights,
     wrapper: Vec<OsString>,
+    edit_kubeconfig: Arc<dyn Fn(&mut Value) + Send + Sync>,
 }
 
 impl Launch {
@@ -47,6 +48,7 @@ impl Launch {
             environment: Vec::new(),
             account: None,
             wrapper: Vec::new(),
+            edit_kubeconfig: Arc::new(|_| {}),
             rights: Rights::Least,
         }
     }
@@ -135,6 +137,11 @@ impl Launch {
         Self { server: url.to_owned(), ..self }
     }
 
+    /// Changes the host's kubeconfig before it is written.
+    pub fn kubeconfig(self, edit: impl Fn(&mut Value) + Send + Sync + 'static) -> Self {
+        Self { edit_kubeconfig: Arc::new(edit), ..self }
+    }
+
     /// Runs as an administrator, in place of the rights that `trimtab rbac` prints. For manifests that change.
     pub fn as_admin(self) -> Self {
         Self { rights: Rights::Admin, ..self }
@@ -176,7 +183,9 @@ impl Launch {
         let files = scratch_dir("host");
         let kubeconfig = files.path().join("kubeconfig");
         let text = self.namespace.cluster.kubeconfig(&self.server, &account.token, &self.namespace.name);
-        fs::write(&kubeconfig, text).expect("a kubeconfig");
+        let mut config: Value = text.parse().expect("the kubeconfig is JSON");
+        (self.edit_kubeconfig)(&mut config);
+        fs::write(&kubeconfig, config.to_string()).expect("a kubeconfig");
         let process = Process::spawn(&mut self.run_command(kubeconfig), files.path(), "trimtab");
         Host::attach(self.clone(), account, process, files)
     }
