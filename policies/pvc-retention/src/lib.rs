@@ -81,8 +81,7 @@ impl Reconciler for PvcRetention {
             additions = additions.require_unchanged(object);
         }
         // A claim that is always refused must not hold back the others. A failed check still ends the plan.
-        let plan = first.then(additions);
-        Ok(if plan.is_empty() { plan } else { plan.keep_going() })
+        Ok(first.then(additions).keep_going())
     }
 }
 
