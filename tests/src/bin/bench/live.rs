@@ -144,10 +144,8 @@ impl<'a> Field<'a> {
     fn play(mut self, arguments: &Arguments, results: &mut Results) {
         let objects = if self.job == Job::HealthCheck { self.owners } else { self.owners * PODS_PER_OWNER };
         let scenario = Scenario { replayed: false, job: self.job, variant: Variant::Usual, objects };
-        // Kopf keeps nothing of a Pod in either job, so a second one would only take time.
-        let takes_part = |contestant: &&Contestant| **contestant != Contestant::Kopf || scenario.job != Job::WholePods;
         for repetition in 0..arguments.repetitions {
-            for contestant in arguments.contestants.iter().filter(takes_part) {
+            for contestant in &arguments.contestants {
                 let figures = self.round(*contestant, repetition == 0, arguments);
                 results.add(scenario, *contestant, &figures);
                 self.reset();

@@ -61,9 +61,6 @@ struct Arguments {
     /// Events in a replayed burst; a tenth of this for Kopf, and where every event is a restart
     #[arg(long, default_value = "50000", default_value_if("quick", "true", "2000"), value_parser = size)]
     events: usize,
-    /// The most Pods that Kopf is given on the replay server
-    #[arg(long, default_value = "5000", value_name = "PODS")]
-    kopf_limit: usize,
     /// Leave out trimtab's own runs: with nothing compiled, with tracked reads and with 50 controllers
     #[arg(long)]
     no_variants: bool,

@@ -48,9 +48,6 @@ fn entries(job: Job, objects: usize, smallest: usize, arguments: &Arguments) -> 
         return Vec::new();
     }
     let mut entries: Vec<_> = arguments.contestants.iter().map(|contestant| (*contestant, Variant::Usual)).collect();
-    entries.retain(|(contestant, _)| {
-        *contestant != Contestant::Kopf || job == Job::PodRestart && objects <= arguments.kopf_limit
-    });
     if job == Job::PodRestart && arguments.contestants.contains(&Contestant::Trimtab) && !arguments.no_variants {
         entries.extend((objects <= 10 * smallest).then_some((Contestant::Trimtab, Variant::Tracked)));
         if objects == smallest {
