@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Feed, Store};
+use super::{Informer, Store};
 use crate::model::{Key, Kind, Object, Query, Target, Time, digest};
 
 /// Of one object's states that no watch has brought yet. What saw an older one is put right by the next resync.
 const MOST_EARLIER: usize = 16;
 /// Not for ever, since a restored backup brings UIDs back.
-const MOURNING: Duration = Duration::from_secs(300);
+const TOMBSTONE_TTL: Duration = Duration::from_secs(300);
 
 /// What a write or a live read showed.
 #[derive(Clone, Debug)]
@@ -42,9 +42,9 @@ impl Known {
         }
     }
 
-    fn seen_through(&self, feed: &Feed) -> Option<&Object> {
+    fn seen_through(&self, informer: &Informer) -> Option<&Object> {
         match self {
-            Self::Present(object) => Some(object).filter(|object| feed.scope.matches(object)),
+            Self::Present(object) => Some(object).filter(|object| informer.scope.matches(object)),
             Self::Gone(_) => None,
         }
     }
@@ -65,19 +65,19 @@ struct Entry {
     earlier: Vec<Unechoed>,
 }
 
-/// Each method takes all of the controller's feeds of the kind.
+/// Each method takes all of the controller's informers of the kind.
 #[derive(Default)]
 pub struct Overlay {
     kinds: BTreeMap<Kind, BTreeMap<Key, Entry>>,
-    /// The UIDs of recent deletions. An object can come back into a feed that lacks it: a late watch may still
+    /// The UIDs of recent deletions. An object can come back into an informer that lacks it: a late watch may still
     /// have to bring its return to the selector, and a reload may switch to a watch that is further behind.
     dead: HashSet<u64>,
     dead_until: VecDeque<(Time, u64)>,
 }
 
 impl Overlay {
-    pub fn lists(feeds: &[Arc<Feed>]) -> u64 {
-        feeds.iter().map(|feed| feed.store().lists()).sum()
+    pub fn lists(informers: &[Arc<Informer>]) -> u64 {
+        informers.iter().map(|informer| informer.store().lists()).sum()
     }
 
     /// Shows the newer of this and what is there.
@@ -85,7 +85,7 @@ impl Overlay {
         let object = new.known.object();
         let uid = digest(object.uid());
         if matches!(new.known, Known::Gone(_)) && self.dead.insert(uid) {
-            self.dead_until.push_back((now + MOURNING, uid));
+            self.dead_until.push_back((now + TOMBSTONE_TTL, uid));
         }
         let entries = self.kinds.entry(kind.clone()).or_default();
         let Some(Entry { latest, earlier }) = entries.get_mut(object.key()) else {
@@ -121,26 +121,30 @@ impl Overlay {
         self.dead.is_empty() || !self.dead.contains(&digest(object.uid()))
     }
 
-    pub fn get(&self, feeds: &[Arc<Feed>], kind: &Kind, key: &Key) -> Option<Object> {
+    pub fn get(&self, informers: &[Arc<Informer>], kind: &Kind, key: &Key) -> Option<Object> {
         let known = self.kinds.get(kind).and_then(|entries| entries.get(key)).map(|entry| &entry.latest.known);
-        let through = |feed: &Arc<Feed>| {
-            let store = feed.store();
+        let through = |informer: &Arc<Informer>| {
+            let store = informer.store();
             match known {
-                Some(known) if !known.is_in(&store) => known.seen_through(feed).cloned(),
+                Some(known) if !known.is_in(&store) => known.seen_through(informer).cloned(),
                 _ => store.get(key).cloned(),
             }
         };
-        let newest = feeds.iter().filter(|feed| feed.scope.covers(key)).filter_map(through).max_by_key(Object::version);
+        let newest = informers
+            .iter()
+            .filter(|informer| informer.scope.covers(key))
+            .filter_map(through)
+            .max_by_key(Object::version);
         newest.filter(|object| self.is_alive(object))
     }
 
-    /// The state that is laid over the feeds, whichever of them show it.
+    /// The state that is laid over the informers, whichever of them show it.
     pub fn latest(&self, kind: &Kind, key: &Key) -> Option<&Object> {
         Some(self.kinds.get(kind)?.get(key)?.latest.known.object())
     }
 
     /// In key order.
-    pub fn find(&self, feeds: &[Arc<Feed>], kind: &Kind, query: &Query) -> Vec<Object> {
+    pub fn find(&self, informers: &[Arc<Informer>], kind: &Kind, query: &Query) -> Vec<Object> {
         let first = Key::new(query.namespace.as_deref(), "");
         let within = |key: &Key| query.namespace.is_none() || key.namespace() == first.namespace();
         let entries = self.kinds.get(kind).into_iter().flat_map(|entries| entries.range(first.clone()..));
@@ -148,14 +152,14 @@ impl Overlay {
             entries.take_while(|(key, _)| within(key)).map(|(_, entry)| &entry.latest.known).collect();
         let mut found = Vec::new();
         let mut searched = 0;
-        for feed in feeds.iter().filter(|feed| query.namespace.is_none() || feed.scope.covers(&first)) {
+        for informer in informers.iter().filter(|informer| query.namespace.is_none() || informer.scope.covers(&first)) {
             searched += 1;
-            feed.find(query, |store, cached| {
+            informer.find(query, |store, cached| {
                 let ahead: Vec<_> = entries.iter().filter(|known| !known.is_in(store)).collect();
                 let hidden =
                     |object: &Object| ahead.binary_search_by(|known| known.object().key().cmp(object.key())).is_ok();
                 found.extend(cached.into_iter().filter(|object| !hidden(object)));
-                let written = ahead.iter().filter_map(|known| known.seen_through(feed));
+                let written = ahead.iter().filter_map(|known| known.seen_through(informer));
                 found.extend(written.filter(|object| query.matches(object)).cloned());
             });
         }
@@ -167,22 +171,23 @@ impl Overlay {
         if searched == 1 {
             return found;
         }
-        // Where feeds overlap, another may have a newer state that no longer matches.
-        let newest = |object: Object| match feeds.iter().filter(|feed| feed.scope.covers(object.key())).count() {
-            1 => Some(object),
-            _ => self.get(feeds, kind, object.key()).filter(|newest| query.matches(newest)),
-        };
+        // Where informers overlap, another may have a newer state that no longer matches.
+        let newest =
+            |object: Object| match informers.iter().filter(|informer| informer.scope.covers(object.key())).count() {
+                1 => Some(object),
+                _ => self.get(informers, kind, object.key()).filter(|newest| query.matches(newest)),
+            };
         found.into_iter().filter_map(newest).collect()
     }
 
-    /// Drops the key's states that every feed has caught up with, and returns those that a list may have skipped.
+    /// Drops the key's states that every informer has caught up with, and returns those that a list may have skipped.
     /// `heard` says that a watch just spoke of the key, which must do where versions are no numbers.
-    pub fn prune(&mut self, feeds: &[Arc<Feed>], kind: &Kind, key: &Key, heard: bool) -> Vec<Unechoed> {
+    pub fn prune(&mut self, informers: &[Arc<Informer>], kind: &Kind, key: &Key, heard: bool) -> Vec<Unechoed> {
         let Some(entries) = self.kinds.get_mut(kind) else { return Vec::new() };
         let Some(entry) = entries.get_mut(key) else { return Vec::new() };
         let is_echoed = |state: &mut Unechoed| {
             heard && matches!(&state.known, Known::Present(object) if object.version() == 0)
-                || feeds.iter().all(|feed| !feed.scope.covers(key) || state.known.is_in(&feed.store()))
+                || informers.iter().all(|informer| !informer.scope.covers(key) || state.known.is_in(&informer.store()))
         };
         let mut echoed: Vec<_> = entry.earlier.extract_if(.., is_echoed).collect();
         if is_echoed(&mut entry.latest)
@@ -190,19 +195,19 @@ impl Overlay {
         {
             echoed.extend(earlier.into_iter().chain([latest]));
         }
-        echoed.retain(|state| state.lists != Self::lists(feeds));
+        echoed.retain(|state| state.lists != Self::lists(informers));
         echoed
     }
 
     /// After a list: every state that it may have skipped. Only the latest that are ahead of it stay.
-    pub fn relisted(&mut self, feeds: &[Arc<Feed>], kind: &Kind) -> Vec<Unechoed> {
+    pub fn relisted(&mut self, informers: &[Arc<Informer>], kind: &Kind) -> Vec<Unechoed> {
         let mut states = Vec::new();
         let mut keys = Vec::new();
         for (key, entry) in self.kinds.get_mut(kind).into_iter().flatten() {
             states.extend(entry.earlier.drain(..).chain([entry.latest.clone()]));
             keys.push(key.clone());
         }
-        keys.iter().for_each(|key| drop(self.prune(feeds, kind, key, true)));
+        keys.iter().for_each(|key| drop(self.prune(informers, kind, key, true)));
         states
     }
 

@@ -6,8 +6,8 @@ use std::process::ExitCode;
 use serde_json::{Value, json};
 
 use super::output::{self, Format};
-use crate::load::{self, Loaded, Loader};
 use crate::manifest::Program;
+use crate::manifest::load::{self, Loaded, Loader};
 
 #[derive(clap::Args)]
 pub struct Args {

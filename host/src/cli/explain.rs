@@ -10,7 +10,7 @@ use hyper_util::rt::TokioIo;
 
 use super::output::{self, Format};
 use crate::model::truncated;
-use crate::preview::one_line;
+use crate::observe::dry_run::one_line;
 
 const PATIENCE: Duration = Duration::from_secs(60);
 const LONGEST_ANSWER: usize = 256 << 20;

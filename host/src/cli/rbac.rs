@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use serde_json::json;
 
 use super::output;
-use crate::load;
+use crate::manifest::load;
 use crate::manifest::{self, rbac};
 
 #[derive(clap::Args)]

@@ -11,11 +11,11 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::output::{self, Format};
-use crate::load::{self, Loader};
 use crate::manifest::Program;
+use crate::manifest::load::{self, Loader};
 use crate::model::Role;
-use crate::preview::one_line;
-use crate::recording::{self, Contrast, Damage, Entry, Finding, Recording, Replay};
+use crate::observe::dry_run::one_line;
+use crate::observe::recording::{self, Contrast, Damage, Entry, Finding, Recording, Replay};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -7,8 +7,8 @@ use anyhow::{Context, ensure};
 use serde_json::json;
 
 use super::output::{self, Format};
-use crate::load::{self, Loader};
-use crate::offline::{Suite, junit};
+use crate::manifest::load::{self, Loader};
+use crate::testing::{Suite, junit};
 
 #[derive(clap::Args)]
 pub struct Args {

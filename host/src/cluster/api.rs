@@ -18,7 +18,7 @@ use super::identity::{Identity, unquoted};
 use super::rate::Bucket;
 use super::reply::{Warnings, pause, refusal};
 use super::{Term, positive_duration};
-use crate::controller::ApiError;
+use crate::model::ApiError;
 
 /// How often a request is sent to a server that asks for a pause; client-go's figure.
 const MOST_TRIES: usize = 10;
@@ -225,7 +225,7 @@ impl Api {
         }
         let client = self.identity.client().await;
         if request.term.is_some_and(|term| !term.holds()) {
-            return Err(ApiError::new(0, "NotSent", "this host no longer holds the lease"));
+            return Err(ApiError::NotSent("this host no longer holds the lease".into()));
         }
         let mut builder = http::Request::builder()
             .method(&request.method)
@@ -235,9 +235,8 @@ impl Api {
         if !request.body.is_empty() {
             builder = builder.header(header::CONTENT_TYPE, request.content_type);
         }
-        let built = builder
-            .body(Body::from(request.body.clone()))
-            .map_err(|error| ApiError::new(0, "NotSent", error.to_string()))?;
+        let built =
+            builder.body(Body::from(request.body.clone())).map_err(|error| ApiError::NotSent(error.to_string()))?;
         let awaiting = self.identity.awaiting();
         let response = self.within_time(client.send(built)).await;
         if let Ok(response) = &response {

@@ -11,8 +11,8 @@ use tokio::sync::{Notify, watch};
 
 use super::api::Request;
 use super::{Api, Task, jittered};
-use crate::model::{Key, Kind, Traits};
-use crate::queue::Backoff;
+use crate::controller::queue::Backoff;
+use crate::model::{Key, Kind, KindInfo};
 
 const RETRY: Backoff = Backoff { first: Duration::from_millis(250), longest: Duration::from_secs(10) };
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
@@ -23,17 +23,17 @@ pub struct Resource {
     root: String,
     /// The plural, as RBAC names it.
     pub name: String,
-    pub traits: Traits,
+    pub kind_info: KindInfo,
 }
 
 impl Resource {
     /// A namespaced built-in resource.
     pub(super) fn builtin(api_version: &str, name: &str) -> Self {
-        Self { root: root(api_version), name: name.to_owned(), traits: Traits::default() }
+        Self { root: root(api_version), name: name.to_owned(), kind_info: KindInfo::default() }
     }
 
     pub(super) fn collection(&self, namespace: Option<&str>) -> String {
-        match namespace.filter(|_| self.traits.namespaced) {
+        match namespace.filter(|_| self.kind_info.namespaced) {
             Some(namespace) => {
                 format!("{}/namespaces/{}/{}", self.root, utf8_percent_encode(namespace, ESCAPED), self.name)
             }
@@ -104,8 +104,8 @@ impl Discovery {
         found.unwrap_or_else(|| Finding::Unknown(format!("no controller uses {kind}")))
     }
 
-    pub fn traits(&self, kind: &Kind) -> Traits {
-        if let Finding::Found(resource) = self.finding(kind) { resource.traits } else { Traits::default() }
+    pub fn kind_info(&self, kind: &Kind) -> KindInfo {
+        if let Finding::Found(resource) = self.finding(kind) { resource.kind_info } else { KindInfo::default() }
     }
 }
 
@@ -140,7 +140,7 @@ async fn look_up(api: &Api, kind: &Kind) -> Finding {
             pick(kind, list["resources"].as_array().map_or(&[], Vec::as_slice))
         }
         Ok(_) => Finding::Unknown(format!("cannot look up {kind}: the reply is not a list of resources")),
-        Err(error) if error.code == 404 => pick(kind, &[]),
+        Err(error) if error.code() == Some(404) => pick(kind, &[]),
         Err(error) => Finding::Unknown(format!("cannot look up {kind}: {error}")),
     }
 }
@@ -163,8 +163,8 @@ fn pick(kind: &Kind, resources: &[Value]) -> Finding {
     if let Some(resource) = main().filter(|resource| resource["kind"] == *kind.kind).max_by_key(stores) {
         let name = text(resource, "name");
         let status_subresource = resources.iter().any(|other| other["name"] == format!("{name}/status"));
-        let traits = Traits { namespaced: resource["namespaced"] == true, status_subresource };
-        return Finding::Found(Arc::new(Resource { root: root(&kind.api_version), name, traits }));
+        let kind_info = KindInfo { namespaced: resource["namespaced"] == true, status_subresource };
+        return Finding::Found(Arc::new(Resource { root: root(&kind.api_version), name, kind_info }));
     }
     let alike =
         |resource: &&Value| ["kind", "name"].iter().any(|field| text(resource, field).eq_ignore_ascii_case(&kind.kind));

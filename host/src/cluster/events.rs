@@ -12,9 +12,9 @@ use tokio::time::Instant;
 use super::api::Request;
 use super::rate::Bucket;
 use super::{Api, Resource, Term};
-use crate::controller::{ApiError, Notice};
+use crate::controller::queue::Backoff;
+use crate::model::{ApiError, Notice};
 use crate::model::{Key, timestamp, truncated};
-use crate::queue::Backoff;
 
 const MOST_WAITING: usize = 10_000;
 const MOST_REMEMBERED: usize = 4096;
@@ -89,7 +89,7 @@ impl Reporter {
                 Err(error) if error.is_ambiguous() && self.term.holds() && tried + 1 < MOST_TRIES => {
                     tokio::time::sleep(Backoff::WATCH.after(tried)).await;
                 }
-                Err(error) if error.code == 403 && error.message.contains("being terminated") => return,
+                Err(error) if error.code() == Some(403) && error.message().contains("being terminated") => return,
                 Err(error) => {
                     let (object, cause) = (notice.target.to_string(), error.to_string());
                     return tracing::warn!(
@@ -133,7 +133,9 @@ impl Reporter {
         match stored {
             Some(Ok(event)) => return Ok(count_in(event)),
             // Without permission to read Events, creating one says as much.
-            Some(Err(error)) if error.code != 404 && (error.code != 403 || repeat.is_some()) => return Err(error),
+            Some(Err(error)) if error.code() != Some(404) && (error.code() != Some(403) || repeat.is_some()) => {
+                return Err(error);
+            }
             _ => {}
         }
         let count = repeat.unwrap_or(1);
@@ -141,7 +143,7 @@ impl Reporter {
         let request = Request::with_body(Method::POST, events.collection(key.namespace()), &body, Some(&self.term));
         match self.api.text(request).await {
             Ok(_) => Ok(count),
-            Err(error) if error.code == 409 => Ok(find().await.map_or(count, count_in)),
+            Err(error) if error.code() == Some(409) => Ok(find().await.map_or(count, count_in)),
             Err(error) => Err(error),
         }
     }

@@ -20,7 +20,7 @@ use self::term::Deadline;
 pub use self::term::Term;
 use super::api::Request;
 use super::{Api, Resource, positive_duration};
-use crate::controller::ApiError;
+use crate::model::ApiError;
 use crate::model::Key;
 
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(3);
@@ -176,7 +176,7 @@ impl Elector {
         // A conflict only means that another replica was quicker.
         let problem = result
             .err()
-            .filter(|error| error.code != 409)
+            .filter(|error| error.code() != Some(409))
             .map(|error| format!("cannot use the Lease {lease}: {error}"));
         if problem != state.problem {
             problem.iter().for_each(|cause| tracing::warn!(cause, "leader election failed; retrying"));
@@ -193,7 +193,7 @@ impl Elector {
             return Ok(true);
         }
         let lease = match self.request(Method::GET, None).await {
-            Err(error) if error.code == 404 => json!({"metadata": {"name": self.key.name()}}),
+            Err(error) if error.code() == Some(404) => json!({"metadata": {"name": self.key.name()}}),
             lease => lease?,
         };
         if !self.observe(&lease["spec"]) {
@@ -249,7 +249,7 @@ impl Elector {
                 lease["spec"]["renewTime"] = micro_time().into();
                 match self.request(Method::PUT, Some(&lease)).await {
                     // The last renewal was still on its way.
-                    Err(error) if error.code == 409 => {}
+                    Err(error) if error.code() == Some(409) => {}
                     result => {
                         return result.map(|_| tracing::info!(lease = self.key.to_string(), "released the lease"));
                     }
@@ -257,7 +257,7 @@ impl Elector {
             }
         };
         match tokio::time::timeout(RELEASE_TIMEOUT, release).await {
-            Ok(Ok(()) | Err(ApiError { code: 404, .. })) => {}
+            Ok(Ok(()) | Err(ApiError::Status { code: 404, .. })) => {}
             _ => tracing::warn!(lease = self.key.to_string(), "could not release the lease; it will expire"),
         }
     }

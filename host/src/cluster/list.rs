@@ -4,7 +4,7 @@ use super::Resource;
 use super::api::Request;
 use super::reply::refusal;
 use crate::cache::Scope;
-use crate::controller::ApiError;
+use crate::model::ApiError;
 use crate::model::scan::{self, Scanner};
 use crate::model::{Fields, Kind, Object};
 

@@ -7,7 +7,7 @@ use http::{HeaderMap, StatusCode, header};
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use crate::controller::ApiError;
+use crate::model::ApiError;
 use crate::model::{digest, truncated};
 
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60);

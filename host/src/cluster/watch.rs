@@ -1,4 +1,4 @@
-//! Keeps one feed equal to the API server: list, watch, and list again when the watch cannot go on.
+//! Keeps one informer equal to the API server: list, watch, and list again when the watch cannot go on.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,8 +13,8 @@ use tokio::time::Instant;
 use super::list::{WatchEvent, page_request, read_event, watch_request};
 use super::pace::{End, HEALTHY, Pace};
 use super::{Api, Discovery, Finding, Resource, Task, jittered};
-use crate::cache::{Feed, PageReader, Scope};
-use crate::controller::ApiError;
+use crate::cache::{Informer, PageReader, Scope};
+use crate::model::ApiError;
 use crate::model::Fields;
 
 /// The server sends a bookmark each minute, so a longer silence calls for a new connection.
@@ -26,7 +26,7 @@ const LONGEST_EVENT: usize = 64 << 20;
 
 #[derive(Clone, Debug)]
 pub struct Health {
-    /// What the feed keeps of every object, once it is filled and watched.
+    /// What the informer keeps of every object, once it is filled and watched.
     pub synced: Option<Arc<Fields>>,
     pub problem: Option<String>,
     /// When the server last sent anything.
@@ -34,7 +34,7 @@ pub struct Health {
 }
 
 pub struct Watch {
-    pub feed: Arc<Feed>,
+    pub informer: Arc<Informer>,
     wanted: watch::Sender<Arc<Fields>>,
     health: Arc<Mutex<Health>>,
     _task: Task,
@@ -50,23 +50,23 @@ impl Watch {
         fields: Fields,
         changed: Arc<Notify>,
     ) -> Self {
-        let feed = Feed::new(scope);
+        let informer = Informer::new(scope);
         let (wanted, fields) = watch::channel(Arc::new(fields));
         let health = Arc::new(Mutex::new(Health { synced: None, problem: None, heard: Instant::now() }));
         let watcher = Watcher {
             api,
             discovery,
-            feed: feed.clone(),
+            informer: informer.clone(),
             optional,
             health: health.clone(),
             changed,
             listed: None,
             version: None,
         };
-        Self { feed, wanted, health, _task: Task::spawn(watcher.run(fields)) }
+        Self { informer, wanted, health, _task: Task::spawn(watcher.run(fields)) }
     }
 
-    /// Lists again if the feed does not keep these fields yet.
+    /// Lists again if the informer does not keep these fields yet.
     pub fn require(&self, fields: &Fields) {
         self.wanted
             .send_if_modified(|wanted| (!wanted.covers(fields)).then(|| Arc::make_mut(wanted).add(fields)).is_some());
@@ -80,7 +80,7 @@ impl Watch {
 struct Watcher {
     api: Api,
     discovery: Arc<Discovery>,
-    feed: Arc<Feed>,
+    informer: Arc<Informer>,
     optional: bool,
     health: Arc<Mutex<Health>>,
     changed: Arc<Notify>,
@@ -92,7 +92,7 @@ struct Watcher {
 
 impl Watcher {
     async fn run(mut self, mut wanted: watch::Receiver<Arc<Fields>>) {
-        let mut finding = self.discovery.follow(&self.feed.scope.kind);
+        let mut finding = self.discovery.follow(&self.informer.scope.kind);
         let mut pace = Pace::new(self.api.watch_timeout());
         loop {
             let fields = wanted.borrow_and_update().clone();
@@ -102,7 +102,7 @@ impl Watcher {
                     Finding::Found(resource) => {
                         let (lasted, end) = self.follow(&resource, &fields).await;
                         // A changed CRD ends its watches.
-                        self.discovery.doubt(&self.feed.scope.kind);
+                        self.discovery.doubt(&self.informer.scope.kind);
                         let (delay, problem) = pace.after(lasted, end);
                         if problem.is_some() {
                             self.report(None, problem);
@@ -110,8 +110,8 @@ impl Watcher {
                         return tokio::time::sleep(delay).await;
                     }
                     Finding::Missing(_) if self.optional => {
-                        let version = self.feed.store().version();
-                        self.feed.replace(Vec::new(), version);
+                        let version = self.informer.store().version();
+                        self.informer.replace(Vec::new(), version);
                         self.version = None;
                         self.report(Some(&fields), None);
                     }
@@ -132,7 +132,7 @@ impl Watcher {
 
     fn report(&self, synced: Option<&Arc<Fields>>, problem: Option<String>) {
         let mut health = self.health.lock();
-        let (kind, scope) = (self.feed.scope.kind.to_string(), self.feed.scope.to_string());
+        let (kind, scope) = (self.informer.scope.kind.to_string(), self.informer.scope.to_string());
         match (&health.problem, &problem) {
             (old, Some(new)) if old.as_ref() != Some(new) => {
                 tracing::warn!(kind, scope, cause = new, "watch failed; retrying")
@@ -148,7 +148,8 @@ impl Watcher {
     /// Returns how long the watch was open.
     async fn follow(&mut self, resource: &Resource, fields: &Arc<Fields>) -> (Duration, End) {
         let failed = |verb, error: &ApiError| {
-            let advice = if error.code == 405 { "; put the kind under `reads` with `cache: false`" } else { "" };
+            let advice =
+                if error.code() == Some(405) { "; put the kind under `reads` with `cache: false`" } else { "" };
             format!("cannot {verb} {}: {error}{advice}", resource.name)
         };
         // A server that gives no versions cannot tell what happened between two watches.
@@ -158,7 +159,7 @@ impl Watcher {
         }
         let timeout = jittered(self.api.watch_timeout()).as_secs().max(1);
         let request =
-            watch_request(resource, &self.feed.scope, fields, self.version.as_deref().unwrap_or_default(), timeout);
+            watch_request(resource, &self.informer.scope, fields, self.version.as_deref().unwrap_or_default(), timeout);
         let (lasted, result) = match self.api.open(request).await {
             Err(error) => (Duration::ZERO, Err(error)),
             Ok(response) => {
@@ -179,7 +180,7 @@ impl Watcher {
                 // Straight after a list, listing again at once could go on for ever.
                 if resumes || lasted >= HEALTHY { End::Expired } else { End::Failed(failed("watch", &error)) }
             }
-            Err(error) if error.code == 0 && self.version.is_some() => End::Broken(failed("watch", &error)),
+            Err(error) if error.code().is_none() && self.version.is_some() => End::Broken(failed("watch", &error)),
             Err(error) => End::Failed(failed("watch", &error)),
         };
         (lasted, end)
@@ -189,16 +190,16 @@ impl Watcher {
         let (mut objects, mut next) = (Vec::new(), Some(String::new()));
         let same_fields = self.listed.as_ref() == Some(fields);
         loop {
-            let mut reader = PageReader::new(&self.feed.scope.kind, fields, |object| {
+            let mut reader = PageReader::new(&self.informer.scope.kind, fields, |object| {
                 // Sharing what has not changed keeps a second list from doubling the memory.
-                let store = self.feed.store();
+                let store = self.informer.store();
                 let cached = store.get(object.key()).filter(|cached| same_fields && cached.same_version(&object));
                 objects.push(cached.cloned().unwrap_or(object));
             });
-            let request = page_request(resource, &self.feed.scope, fields, next.as_deref());
+            let request = page_request(resource, &self.informer.scope, fields, next.as_deref());
             let page = match self.api.pieces(request, |bytes| reader.push(bytes)).await.map(|()| reader.finish()) {
                 // The snapshot behind the pages has expired, and the next one might before its last page too.
-                Err(error) if error.code == 410 && next.is_some_and(|token| !token.is_empty()) => {
+                Err(error) if error.code() == Some(410) && next.is_some_and(|token| !token.is_empty()) => {
                     (objects, next) = (Vec::new(), None);
                     continue;
                 }
@@ -206,7 +207,7 @@ impl Watcher {
             };
             let page = page.ok_or_else(|| ApiError::no_reply("the reply is not a list of objects"))?;
             if page.next.is_empty() {
-                self.feed.replace(objects, page.version.parse().unwrap_or(0));
+                self.informer.replace(objects, page.version.parse().unwrap_or(0));
                 (self.listed, self.version) = (Some(fields.clone()), Some(page.version));
                 return Ok(());
             }
@@ -261,23 +262,23 @@ impl Watcher {
         }
         let event = simdutf8::basic::from_utf8(line)
             .ok()
-            .and_then(|line| read_event(&self.feed.scope.kind, fields, line, scratch));
+            .and_then(|line| read_event(&self.informer.scope.kind, fields, line, scratch));
         match event.ok_or_else(|| self.garbled())? {
             WatchEvent::Put(object) => {
                 self.version = Some(object.resource_version().into_owned());
-                self.feed.put(object);
+                self.informer.put(object);
             }
             WatchEvent::Deleted(object) => {
                 self.version = Some(object.resource_version().into_owned());
-                self.feed.remove(&object);
+                self.informer.remove(&object);
             }
             WatchEvent::Bookmark(version) => {
-                self.feed.advance(version.parse().unwrap_or(0));
+                self.informer.advance(version.parse().unwrap_or(0));
                 self.version = Some(version);
             }
             WatchEvent::Error(error) => {
                 // Going on from the same version would most likely meet the same error.
-                self.version.take_if(|_| error.code != 429);
+                self.version.take_if(|_| error.code() != Some(429));
                 return Err(error);
             }
         }
@@ -293,7 +294,7 @@ impl Watcher {
 
 /// Whether the server has forgotten the version, or has not reached it, as after a restore from a backup.
 fn is_expired(error: &ApiError) -> bool {
-    error.code == 410 || error.code == 504 && error.message.contains("Too large resource version")
+    error.code() == Some(410) || error.code() == Some(504) && error.message().contains("Too large resource version")
 }
 
 #[cfg(test)]
@@ -328,7 +329,7 @@ mod tests {
         let mut watcher = Watcher {
             discovery: Discovery::new(api.clone(), Arc::default()),
             api,
-            feed: Feed::new(scope),
+            informer: Informer::new(scope),
             optional: false,
             health: Arc::new(Mutex::new(Health { synced: None, problem: None, heard: Instant::now() })),
             changed: Arc::default(),
@@ -347,7 +348,7 @@ mod tests {
             let started = Instant::now();
             let (watcher, result) = read(text.as_bytes().chunks(size)).await;
             assert_eq!((result, started.elapsed().as_secs()), (Ok(()), 90));
-            assert_eq!((watcher.version.as_deref(), watcher.feed.store().objects().len()), (Some("7"), 1));
+            assert_eq!((watcher.version.as_deref(), watcher.informer.store().objects().len()), (Some("7"), 1));
         }
     }
 

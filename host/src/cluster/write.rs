@@ -5,9 +5,9 @@ use serde_json::json;
 
 use super::api::Request;
 use super::{Api, Discovery, Finding, Resource, Term};
-use crate::controller::{ApiError, Written};
-use crate::decide::{Operation, Subresource, Write};
+use crate::model::{ApiError, Written};
 use crate::model::{Fields, Object, PatchFormat, Propagation, Target, scan};
+use crate::model::{Operation, Subresource, Write};
 
 impl Api {
     /// With `optional`, an object of a kind that is not installed is absent.
@@ -54,7 +54,7 @@ fn not_served(why: String) -> ApiError {
 
 /// A 404 may mean that the CRD, or its status subresource, has gone.
 fn doubting(discovery: &Discovery, target: &Target, error: ApiError) -> ApiError {
-    if error.code == 404 {
+    if error.code() == Some(404) {
         discovery.doubt(&target.kind);
     }
     error
@@ -66,8 +66,11 @@ fn advised(resource: &Resource, write: &Write, mut error: ApiError) -> ApiError 
         Operation::Apply { object: body, .. } | Operation::Patch { body, .. } => body.get("status").is_some(),
         _ => false,
     };
-    if error.code == 403 && sets_status && !resource.traits.status_subresource {
-        error.message += "; the kind has no status subresource, so writing its status takes `patch` on the object";
+    if let ApiError::Status { code: 403, message, .. } = &mut error
+        && sets_status
+        && !resource.kind_info.status_subresource
+    {
+        *message += "; the kind has no status subresource, so writing its status takes `patch` on the object";
     }
     error
 }

@@ -6,10 +6,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use self::review::Course;
-use super::CallHandle;
+use crate::controller::queue::Backoff;
 use crate::decide::{Call, Destination};
+use crate::model::CallHandle;
 use crate::model::{Key, Progress, digest, limits};
-use crate::queue::Backoff;
 
 #[derive(Default)]
 pub(super) struct Calls {

@@ -7,11 +7,13 @@ use serde_json::Value;
 
 use super::ledger::Stamp;
 use super::memo::Memo;
-use super::{ApiError, Controller, Effect, Notice, StepReport, Wiring, Written};
+use super::{Controller, Effect, StepReport, Wiring};
 use crate::cache::{Known, Overlay, Unechoed};
-use crate::decide::{Attempt, Call, CheckedPlan, Decision, Input, Lowered, Lowering, Operation, Step, added_owners};
+use crate::controller::queue::Cause;
+use crate::decide::{Attempt, Call, CheckedPlan, Decision, Input, Lowered, Lowering, Step, added_owners};
+use crate::model::Operation;
 use crate::model::{Action, Change, FieldPath, Key, Kind, Object, Progress, Target, changed_paths, scan};
-use crate::queue::Cause;
+use crate::model::{ApiError, Notice, Written};
 
 /// How often a write that the host guarded is tried on a fresh read, before the key backs off.
 const MOST_REBASES: usize = 5;
@@ -159,13 +161,13 @@ impl<'a> Execution<'a> {
             let lowering = Lowering {
                 controller: &self.controller.name,
                 target,
-                traits: self.controller.environment.traits(&target.kind),
+                kind_info: self.controller.environment.kind_info(&target.kind),
                 current: before.as_ref(),
                 generation,
                 guarded,
                 now_ms: self.now_ms,
             };
-            let unsendable = |why| Effect::Refused(ApiError::new(0, "NotSent", why).against(target));
+            let unsendable = |why| Effect::Refused(ApiError::NotSent(why).against(target));
             let lowered = lowering.lower(action).map_err(unsendable)?.ok_or(Effect::Suppressed)?;
             let memo = |object: &Object| Memo::new(action, generation, &lowered, object);
             let repeatable = matches!(lowered.write.operation, Operation::Apply { .. } | Operation::Patch { .. });
@@ -197,7 +199,7 @@ impl<'a> Execution<'a> {
                     }
                     return Ok(self.advance(target, action, before.as_ref(), known));
                 }
-                Err(error) if error.code == 409 && lowered.rebase && rebases < MOST_REBASES => {
+                Err(error) if error.code() == Some(409) && lowered.rebase && rebases < MOST_REBASES => {
                     rebases += 1;
                     let live = self.read_live(target, before.as_ref()).await?;
                     let moved = |live: &Object| {
@@ -263,7 +265,7 @@ impl<'a> Execution<'a> {
     async fn send(&self, lowered: &Lowered, before: Option<&Object>) -> Result<Option<(Known, bool)>, ApiError> {
         let Controller { environment, ledger, state, name, .. } = &**self.controller;
         let (write, target) = (&lowered.write, &lowered.write.target);
-        let lists = Overlay::lists(state.lock().wiring.feeds_of(&target.kind));
+        let lists = Overlay::lists(state.lock().wiring.informers_of(&target.kind));
         let flight = ledger.begin(target);
         let removes = matches!(write.operation, Operation::Delete { .. } | Operation::Evict { .. });
         let doubt = |_: &ApiError| {
@@ -275,14 +277,14 @@ impl<'a> Execution<'a> {
         let mut reply = environment.write(write).await;
         let mut doubted = false;
         for _ in 1..if matches!(write.operation, Operation::Create(_)) { MOST_CREATES } else { 0 } {
-            if reply.as_ref().is_err_and(|error| error.code == 0 || error.code == 504) {
+            if reply.as_ref().is_err_and(|error| error.code().is_none() || error.code() == Some(504)) {
                 doubted = true;
                 reply = environment.write(write).await;
             }
         }
         let reply = match reply {
             Err(error) if error.is_absent() && removes => Written::Gone,
-            Err(error) if error.code == 409 && doubted => Written::Accepted { version: None },
+            Err(error) if error.code() == Some(409) && doubted => Written::Accepted { version: None },
             Err(error) if error.is_ambiguous() || doubted => return Err(error).inspect_err(doubt),
             reply => reply?,
         };

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use parking_lot::Mutex;
 
 use crate::cache::Known;
+use crate::controller::queue::Origin;
 use crate::model::{Change, Kind, Target, digest};
-use crate::queue::Origin;
 
 /// Between this many and twice as many writes are remembered. An older one's event counts as an outside change.
 const REMEMBERED: usize = 14_000;

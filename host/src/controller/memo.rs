@@ -5,7 +5,8 @@ use std::collections::{HashMap, VecDeque};
 
 use serde_json::Value;
 
-use crate::decide::{Lowered, Operation};
+use crate::decide::Lowered;
+use crate::model::Operation;
 use crate::model::{Action, Object, digest};
 
 const MOST_PER_OBJECT: usize = 64;
@@ -100,7 +101,7 @@ mod tests {
 
     use super::*;
     use crate::decide::Lowering;
-    use crate::model::{Kind, Target, Traits};
+    use crate::model::{Kind, KindInfo, Target};
 
     fn secret(more: &Value) -> Value {
         let mut secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "x", "uid": "u"}});
@@ -116,7 +117,7 @@ mod tests {
             let lowering = Lowering {
                 controller: "a",
                 target: &Target::new(&Kind::new("v1", "Secret"), object.key()),
-                traits: Traits::default(),
+                kind_info: KindInfo::default(),
                 current: Some(object),
                 generation: None,
                 guarded: false,

@@ -7,6 +7,7 @@ mod execute;
 mod ledger;
 mod memo;
 mod overlap;
+pub mod queue;
 mod reconcile;
 mod report;
 mod routing;
@@ -17,7 +18,7 @@ mod wiring;
 
 use std::sync::Arc;
 
-pub use environment::{ApiError, CallHandle, Environment, Notice, Written};
+pub use environment::Environment;
 pub use ledger::Ledger;
 use parking_lot::Mutex;
 pub use report::{Changed, Effect, End, Observer, Pass, Reconciled, Routed, StepReport};
@@ -25,15 +26,15 @@ pub use wiring::Wiring;
 
 use self::state::State;
 use crate::cache::Subscription;
+use crate::controller::queue::{Cause, Ending, QueueStats, Turn, Waits};
 use crate::model::{Key, Kind, Object, Time};
-use crate::queue::{Cause, Ending, QueueStats, Turn, Waits};
 
 pub struct Controller {
     name: String,
     environment: Arc<dyn Environment>,
     ledger: Arc<Ledger>,
     observers: Vec<Arc<dyn Observer>>,
-    /// Taken after a feed's listeners and before its store.
+    /// Taken after an informer's listeners and before its store.
     state: Mutex<State>,
     /// For each source.
     subscriptions: Mutex<Vec<Vec<Subscription>>>,
@@ -48,7 +49,7 @@ pub struct Stats {
 }
 
 impl Controller {
-    /// Listens to the wiring's feeds, which must be filled, and enqueues every key.
+    /// Listens to the wiring's informers, which must be filled, and enqueues every key.
     pub fn start(
         wiring: Arc<Wiring>,
         environment: Arc<dyn Environment>,

@@ -4,13 +4,13 @@
 use std::sync::Arc;
 
 use super::state::State;
-use crate::cache::{Feed, Known, Overlay, Unechoed};
+use crate::cache::{Informer, Known, Overlay, Unechoed};
+use crate::controller::queue::{Arrival, Waiting};
 use crate::manifest::Section;
 use crate::model::{Change, Object, Time};
-use crate::queue::{Arrival, Waiting};
 
-fn is_among(feed: &Arc<Feed>, feeds: &[Arc<Feed>]) -> bool {
-    feeds.iter().any(|other| Arc::ptr_eq(other, feed))
+fn is_among(informer: &Arc<Informer>, informers: &[Arc<Informer>]) -> bool {
+    informers.iter().any(|other| Arc::ptr_eq(other, informer))
 }
 
 impl State {
@@ -18,13 +18,13 @@ impl State {
     pub fn note_lead(&mut self, source: usize, object: &Object, now: Time) {
         let wiring = self.wiring.clone();
         let kind = &wiring.sources()[source].kind;
-        let feeds = wiring.feeds_of(kind);
-        let lags = |feed: &Arc<Feed>| {
-            let store = feed.store();
-            store.version() < object.version() && (store.get(object.key()).is_some() || feed.scope.matches(object))
+        let informers = wiring.informers_of(kind);
+        let lags = |informer: &Arc<Informer>| {
+            let store = informer.store();
+            store.version() < object.version() && (store.get(object.key()).is_some() || informer.scope.matches(object))
         };
-        if feeds.len() > wiring.feeds[source].len() && feeds.iter().any(lags) {
-            let lists = Overlay::lists(feeds);
+        if informers.len() > wiring.informers[source].len() && informers.iter().any(lags) {
+            let lists = Overlay::lists(informers);
             self.learn(kind, Unechoed { known: Known::Present(object.clone()), writer: None, lists }, now);
         }
     }
@@ -33,26 +33,28 @@ impl State {
     /// again when that state ends. Returns the departures from tracked sources.
     pub fn repeat_departures(&mut self, source: usize, change: &Change) -> Vec<Change> {
         let kind = &self.wiring.sources()[source].kind;
-        let (all, ours) = (self.wiring.feeds_of(kind), &self.wiring.feeds[source]);
+        let (all, ours) = (self.wiring.informers_of(kind), &self.wiring.informers[source]);
         if all.len() == ours.len() {
             return Vec::new();
         }
         let mut ended = Vec::new();
         if let Some(before) = change.before() {
-            let lacks = |feed: &Arc<Feed>| {
-                let store = feed.store();
+            let lacks = |informer: &Arc<Informer>| {
+                let store = informer.store();
                 store.has_passed(before.version()) && store.get(before.key()).is_none()
             };
-            let is_ahead = |feed: &Arc<Feed>| !is_among(feed, ours) && feed.scope.matches(before) && lacks(feed);
+            let is_ahead = |informer: &Arc<Informer>| {
+                !is_among(informer, ours) && informer.scope.matches(before) && lacks(informer)
+            };
             let others = self.wiring.sources().iter().enumerate().filter(|(_, other)| other.kind == *kind);
-            let ahead = others.filter(|(index, _)| self.wiring.feeds[*index].iter().any(is_ahead));
+            let ahead = others.filter(|(index, _)| self.wiring.informers[*index].iter().any(is_ahead));
             ended.extend(ahead.map(|(index, _)| (index, before.clone())));
         } else {
             let new = change.object();
-            let shown = all.iter().filter_map(|feed| feed.store().get(new.key()).cloned());
+            let shown = all.iter().filter_map(|informer| informer.store().get(new.key()).cloned());
             let shown = shown.chain(self.overlay.latest(kind, new.key()).cloned());
             let outdated = shown.filter(|old| old.version() < new.version());
-            let ours = outdated.filter(|old| ours.iter().any(|feed| feed.scope.matches(old)));
+            let ours = outdated.filter(|old| ours.iter().any(|informer| informer.scope.matches(old)));
             ended.extend(ours.map(|old| (source, old)));
         }
         let mut tracked = Vec::new();

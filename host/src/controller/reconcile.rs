@@ -6,12 +6,13 @@ use std::time::Duration;
 use super::execute::Execution;
 use super::state::State;
 use super::view::CacheView;
-use super::{Controller, Effect, End, Notice, Pass, Reconciled, Wiring};
+use super::{Controller, Effect, End, Pass, Reconciled, Wiring};
 use crate::cache::{Known, Overlay, Unechoed};
+use crate::controller::queue::{Cause, Ending, HotLoop, Origin, Turn};
 use crate::decide::{Answer, Attempt, CheckedPlan, Decision, Input, check, decide};
 use crate::manifest::Verb;
+use crate::model::Notice;
 use crate::model::{Failure, FailureKind, Key, Kind, Object, Outcome, Target, limits};
-use crate::queue::{Cause, Ending, HotLoop, Origin, Turn};
 
 enum Subject {
     Present(Kind, Object),
@@ -133,8 +134,8 @@ impl Controller {
         reader: &Key,
         target: &Target,
         last: Option<&Object>,
-    ) -> Result<Option<Object>, super::ApiError> {
-        let lists = Overlay::lists(self.state.lock().wiring.feeds_of(&target.kind));
+    ) -> Result<Option<Object>, crate::model::ApiError> {
+        let lists = Overlay::lists(self.state.lock().wiring.informers_of(&target.kind));
         let live = self.environment.fetch(target).await?;
         if let Some(known) = live.clone().map(Known::Present).or_else(|| last.cloned().map(Known::Gone)) {
             self.state.lock().learn(
@@ -183,7 +184,7 @@ impl Controller {
             |error| Failure::new(FailureKind::Unanswered, format!("could not learn whether {target} exists: {error}"));
         Ok(match self.refresh(key, &target, None).await.map_err(unknown)? {
             None => Subject::None,
-            Some(object) if wiring.feeds[0].iter().any(|feed| feed.scope.matches(&object)) => {
+            Some(object) if wiring.informers[0].iter().any(|informer| informer.scope.matches(&object)) => {
                 let overtaken = || Failure::new(FailureKind::Unanswered, format!("{target} changed as it was read"));
                 let object = self.state.lock().hand_over(key, &kind).ok_or_else(overtaken)?;
                 Subject::Present(kind, object)

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use crate::controller::queue::{Arrival, HotLoop, Turn, Waits};
 use crate::decide::{Decision, Route};
 use crate::manifest::{Program, Source};
-use crate::model::{Change, Failure, FieldPath, Key, Kind, Object, Outcome, Refusal, Target, Time, Traits};
-use crate::queue::{Arrival, HotLoop, Turn, Waits};
+use crate::model::{Change, Failure, FieldPath, Key, Kind, KindInfo, Object, Outcome, Refusal, Target, Time};
 
 impl super::Controller {
     /// The clock that `Waits::due` is on.
@@ -21,7 +21,7 @@ impl super::Controller {
 /// Called with no lock of the controller held. `changed` holds up the watch, so it must be quick.
 pub trait Observer: Send + Sync {
     /// The controller starts, or moves to this version, and has decided nothing with it yet.
-    fn wired(&self, _program: &Arc<Program>, _traits: &dyn Fn(&Kind) -> Traits) {}
+    fn wired(&self, _program: &Arc<Program>, _kind_info: &dyn Fn(&Kind) -> KindInfo) {}
     fn changed(&self, _report: &Changed<'_>) {}
     fn routed(&self, _report: &Routed<'_>) {}
     fn reconciled(&self, _report: &Reconciled<'_>) {}

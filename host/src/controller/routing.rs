@@ -6,10 +6,10 @@ use super::ledger::Stamp;
 use super::state::{PATIENCE, State};
 use super::view::CacheView;
 use super::{Controller, Routed};
+use crate::controller::queue::{Arrival, Cause, Waiting};
 use crate::decide::{Read, Route, RouteEnd, Screening, route};
 use crate::manifest::{Section, Source};
 use crate::model::{Change, Object, Query, Role, Target, Time};
-use crate::queue::{Arrival, Cause, Waiting};
 
 /// A job ends after this many, so that a stop need not wait for a long backlog.
 const EVENTS_PER_JOB: usize = 256;
@@ -139,7 +139,7 @@ impl State {
 
     /// Hands an event that an earlier version of the controller had not finished with to this one.
     pub fn inherit(&mut self, earlier: &Source, event: &Waiting) {
-        for source in self.wiring.heirs(earlier) {
+        for source in self.wiring.successors(earlier) {
             self.inbox.push(Waiting::new(source, event.change.clone(), event.arrival));
         }
     }

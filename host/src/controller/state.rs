@@ -8,10 +8,10 @@ use super::calls::Calls;
 use super::ledger::Stamp;
 use super::memo::Memos;
 use super::{Ledger, Wiring};
-use crate::cache::{Dependents, Feed, Known, Overlay, Unechoed};
+use crate::cache::{Dependents, Informer, Known, Overlay, Unechoed};
+use crate::controller::queue::{Arrival, Breaker, Cause, Inbox, Origin, Queue, Waiting};
 use crate::manifest::Section;
 use crate::model::{Change, Key, Kind, Object, Query, Refusal, Target, Time};
-use crate::queue::{Arrival, Breaker, Cause, Inbox, Origin, Queue, Waiting};
 
 /// How long a mapper waits for an object that it missed.
 pub(super) const PATIENCE: Duration = Duration::from_secs(60);
@@ -79,16 +79,16 @@ impl State {
     }
 
     pub fn get(&self, kind: &Kind, key: &Key) -> Option<Object> {
-        self.overlay.get(self.wiring.feeds_of(kind), kind, key)
+        self.overlay.get(self.wiring.informers_of(kind), kind, key)
     }
 
     pub fn find(&self, kind: &Kind, query: &Query) -> Vec<Object> {
-        self.overlay.find(self.wiring.feeds_of(kind), kind, query)
+        self.overlay.find(self.wiring.informers_of(kind), kind, query)
     }
 
     /// The key's object as the `for` source alone has it.
     pub fn subject(&self, key: &Key) -> Option<Object> {
-        self.overlay.get(&self.wiring.feeds[0], &self.wiring.program.manifest.primary()?.kind, key)
+        self.overlay.get(&self.wiring.informers[0], &self.wiring.program.manifest.primary()?.kind, key)
     }
 
     pub fn wake(&mut self, key: &Key, cause: Cause, now: Time) {
@@ -187,7 +187,7 @@ impl State {
         }
         self.overlay.insert(kind, entry, now);
         self.prune(kind, &key, false, now);
-        // An entry outside one feed's selector gets no event there, and is passed only by later ones.
+        // An entry outside one informer's selector gets no event there, and is passed only by later ones.
         if self.overlay.count() > self.sweep_at {
             self.sweep(now);
         }
@@ -199,34 +199,35 @@ impl State {
     }
 
     fn prune(&mut self, kind: &Kind, key: &Key, heard: bool, now: Time) {
-        for entry in self.overlay.prune(self.wiring.feeds_of(kind), kind, key, heard) {
+        for entry in self.overlay.prune(self.wiring.informers_of(kind), kind, key, heard) {
             self.distrust(kind, &entry, now);
         }
     }
 
     /// A list skips the states between two moments, so one that only the overlay showed gets no event.
     pub fn relisted(&mut self, kind: &Kind, now: Time) {
-        for entry in self.overlay.relisted(self.wiring.feeds_of(kind), kind) {
+        for entry in self.overlay.relisted(self.wiring.informers_of(kind), kind) {
             self.distrust(kind, &entry, now);
         }
     }
 
     fn distrust(&mut self, kind: &Kind, entry: &Unechoed, now: Time) {
         let (wiring, object) = (self.wiring.clone(), entry.known.object());
-        let differences = |overlay: &Overlay, feeds: &[Arc<Feed>]| {
-            let was_shown =
-                matches!(entry.known, Known::Present(_)) && feeds.iter().any(|feed| feed.scope.matches(object));
-            let changes = Change::between(was_shown.then(|| object.clone()), overlay.get(feeds, kind, object.key()));
+        let differences = |overlay: &Overlay, informers: &[Arc<Informer>]| {
+            let was_shown = matches!(entry.known, Known::Present(_))
+                && informers.iter().any(|informer| informer.scope.matches(object));
+            let changes =
+                Change::between(was_shown.then(|| object.clone()), overlay.get(informers, kind, object.key()));
             changes.filter(|change| change.touches(wiring.fields_of(kind))).collect::<Vec<_>>()
         };
-        for change in differences(&self.overlay, wiring.feeds_of(kind)) {
+        for change in differences(&self.overlay, wiring.informers_of(kind)) {
             entry.writer.iter().for_each(|key| self.wake(key, Cause::Relist(Target::new(kind, object.key())), now));
             self.wake_dependents(kind, &change, now);
         }
         // Any key may have seen that state, so the difference goes the way of an event too.
         for (index, source) in wiring.sources().iter().enumerate() {
             if source.kind == *kind && source.section != Section::Reads {
-                for change in differences(&self.overlay, &wiring.feeds[index]) {
+                for change in differences(&self.overlay, &wiring.informers[index]) {
                     self.inbox.push(Waiting::new(index, change, Arrival::Watch));
                 }
             }
@@ -252,8 +253,8 @@ impl State {
             self.dependents.forget(&key);
             self.breaker.reset(&key);
         }
-        for (source, feeds) in self.wiring.clone().feeds.iter().enumerate() {
-            let objects = feeds.iter().flat_map(|feed| feed.store().objects().cloned().collect::<Vec<_>>());
+        for (source, informers) in self.wiring.clone().informers.iter().enumerate() {
+            let objects = informers.iter().flat_map(|informer| informer.store().objects().cloned().collect::<Vec<_>>());
             self.enqueue_all(source, objects.collect(), Arrival::Resync, now);
         }
         self.sweep(now);

@@ -1,22 +1,22 @@
-//! Joins a controller to its feeds, and moves it to a new version of itself without losing an event.
+//! Joins a controller to its informers, and moves it to a new version of itself without losing an event.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Weak};
 
 use super::state::State;
 use super::{Changed, Controller, Wiring};
-use crate::cache::{Dependents, Known, Listener, Overlay, Subscription, Unechoed};
+use crate::cache::{Dependents, EventHandler, Known, Overlay, Subscription, Unechoed};
+use crate::controller::queue::{Arrival, Cause, Waiting};
 use crate::manifest::Section;
 use crate::model::{Change, Fields, Key, Kind, Object, Time};
-use crate::queue::{Arrival, Cause, Waiting};
 
-/// One source's ear on one feed.
-struct Tap {
+/// One source's ear on one informer.
+struct Handler {
     controller: Weak<Controller>,
     source: usize,
 }
 
-impl Listener for Tap {
+impl EventHandler for Handler {
     fn changed(&self, change: &Change) {
         let Some(controller) = self.controller.upgrade() else { return };
         let mut state = controller.state.lock();
@@ -46,11 +46,11 @@ impl Listener for Tap {
 }
 
 impl Controller {
-    /// Switches to another program or other feeds, and enqueues every key. The queue, the controller's own
+    /// Switches to another program or other informers, and enqueues every key. The queue, the controller's own
     /// writes and its HTTP calls carry over. The `for` kind must stay the same.
     pub fn rewire(self: &Arc<Self>, wiring: Arc<Wiring>) {
-        let traits = |kind: &Kind| self.environment.traits(kind);
-        self.observers.iter().for_each(|observer| observer.wired(&wiring.program, &traits));
+        let kind_info = |kind: &Kind| self.environment.kind_info(kind);
+        self.observers.iter().for_each(|observer| observer.wired(&wiring.program, &kind_info));
         let mut subscriptions = self.subscriptions.lock();
         let last_heard: Vec<Vec<Object>> = subscriptions
             .drain(..)
@@ -58,9 +58,10 @@ impl Controller {
             .collect();
         let earlier = self.state.lock().switch(wiring.clone(), self.environment.now());
         let mut listed = Vec::new();
-        for (source, feeds) in wiring.feeds.iter().enumerate() {
-            let tap = Arc::new(Tap { controller: Arc::downgrade(self), source });
-            let (of_source, objects): (Vec<_>, Vec<_>) = feeds.iter().map(|feed| feed.subscribe(tap.clone())).unzip();
+        for (source, informers) in wiring.informers.iter().enumerate() {
+            let handler = Arc::new(Handler { controller: Arc::downgrade(self), source });
+            let (of_source, objects): (Vec<_>, Vec<_>) =
+                informers.iter().map(|informer| informer.subscribe(handler.clone())).unzip();
             subscriptions.push(of_source);
             listed.push(objects.into_iter().flatten().collect::<Vec<Object>>());
         }
@@ -68,7 +69,7 @@ impl Controller {
         let (mut state, now) = (self.state.lock(), self.environment.now());
         for (source, objects) in listed.into_iter().enumerate() {
             for (old, heard) in earlier.sources().iter().zip(&last_heard) {
-                if wiring.heirs(old).contains(&source) {
+                if wiring.successors(old).contains(&source) {
                     state.catch_up(source, heard, earlier.fields_of(&old.kind), &objects, now);
                 }
             }
@@ -101,23 +102,24 @@ impl State {
         known.iter().for_each(|key| self.wake(key, Cause::Start, now));
     }
 
-    /// Makes events of what differs between the old feeds, which kept `fields`, and the new.
+    /// Makes events of what differs between the old informers, which kept `fields`, and the new.
     fn catch_up(&mut self, source: usize, heard: &[Object], fields: &Fields, objects: &[Object], now: Time) {
         let wiring = self.wiring.clone();
-        let (spec, feeds) = (&wiring.sources()[source], &wiring.feeds[source]);
+        let (spec, informers) = (&wiring.sources()[source], &wiring.informers[source]);
         let objects: BTreeMap<&Key, &Object> = objects.iter().map(|object| (object.key(), object)).collect();
         for old in heard {
             let mut new = objects.get(old.key()).copied();
             if new.is_some_and(|new| new.same_version(old)) {
                 continue;
             }
-            let is_behind =
-                feeds.iter().any(|feed| feed.scope.covers(old.key()) && feed.store().version() < old.version());
+            let is_behind = informers
+                .iter()
+                .any(|informer| informer.scope.covers(old.key()) && informer.store().version() < old.version());
             if is_behind && fields.covers(wiring.fields_of(&spec.kind)) {
                 // The new watch must not take back what the controller has seen.
-                let lists = Overlay::lists(wiring.feeds_of(&spec.kind));
+                let lists = Overlay::lists(wiring.informers_of(&spec.kind));
                 self.learn(&spec.kind, Unechoed { known: Known::Present(old.clone()), writer: None, lists }, now);
-                if feeds.iter().any(|feed| feed.scope.matches(old)) {
+                if informers.iter().any(|informer| informer.scope.matches(old)) {
                     continue;
                 }
                 new = None;

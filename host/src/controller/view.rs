@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{Controller, Wiring};
 use crate::decide::View;
-use crate::model::{Failure, FailureKind, Key, Kind, Object, Query, Target, Traits, limits};
+use crate::model::{Failure, FailureKind, Key, Kind, KindInfo, Object, Query, Target, limits};
 
 /// Lasts over the repeats of one decision.
 pub(super) struct CacheView {
@@ -46,8 +46,8 @@ impl CacheView {
 }
 
 impl View for CacheView {
-    fn traits(&self, kind: &Kind) -> Traits {
-        self.controller.environment.traits(kind)
+    fn kind_info(&self, kind: &Kind) -> KindInfo {
+        self.controller.environment.kind_info(kind)
     }
 
     fn get(&mut self, kind: &Kind, key: &Key) -> Result<Option<Object>, Failure> {

@@ -1,46 +1,46 @@
-//! A program joined to the feeds of its sources.
+//! A program joined to the informers of its sources.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::cache::{Feed, Scope};
+use crate::cache::{Informer, Scope};
 use crate::manifest::{PeerGrant, Program, Source, Verb};
-use crate::model::{Fields, Kind, Object, Traits};
+use crate::model::{Fields, Kind, KindInfo, Object};
 
 pub struct Wiring {
     pub program: Arc<Program>,
     /// For each source.
-    pub(super) feeds: Vec<Vec<Arc<Feed>>>,
-    kinds: BTreeMap<Kind, (Vec<Arc<Feed>>, Fields)>,
+    pub(super) informers: Vec<Vec<Arc<Informer>>>,
+    kinds: BTreeMap<Kind, (Vec<Arc<Informer>>, Fields)>,
 }
 
 impl Wiring {
-    /// `feed` is asked for each of `Wiring::scopes`, and answers with a filled feed that keeps those fields.
+    /// `informer` is asked for each of `Wiring::scopes`, and answers with a filled informer that keeps those fields.
     pub fn new(
         program: Arc<Program>,
-        traits: impl Fn(&Kind) -> Traits,
-        mut feed: impl FnMut(&Scope, &Fields) -> Arc<Feed>,
+        kind_info: impl Fn(&Kind) -> KindInfo,
+        mut informer: impl FnMut(&Scope, &Fields) -> Arc<Informer>,
     ) -> Arc<Self> {
         let mut kinds = BTreeMap::new();
-        let mut feeds = Vec::new();
+        let mut informers = Vec::new();
         for source in &program.manifest.sources {
             let (of_kind, fields) = kinds
                 .entry(source.kind.clone())
                 .or_insert_with(|| (Vec::new(), Self::cached_fields(&program, &source.kind)));
             let of_source: Vec<_> =
-                Self::scopes(source, traits(&source.kind)).iter().map(|scope| feed(scope, fields)).collect();
-            for feed in &of_source {
-                if !of_kind.iter().any(|known| Arc::ptr_eq(known, feed)) {
-                    of_kind.push(feed.clone());
+                Self::scopes(source, kind_info(&source.kind)).iter().map(|scope| informer(scope, fields)).collect();
+            for informer in &of_source {
+                if !of_kind.iter().any(|known| Arc::ptr_eq(known, informer)) {
+                    of_kind.push(informer.clone());
                 }
             }
-            feeds.push(of_source);
+            informers.push(of_source);
         }
-        Arc::new(Self { program, feeds, kinds })
+        Arc::new(Self { program, informers, kinds })
     }
 
     /// The watches that a source needs: one for each namespace, and none if it is not cached.
-    pub fn scopes(source: &Source, traits: Traits) -> Vec<Scope> {
+    pub fn scopes(source: &Source, kind_info: KindInfo) -> Vec<Scope> {
         let scope = |namespace: Option<&String>| Scope {
             kind: source.kind.clone(),
             namespace: namespace.cloned(),
@@ -49,7 +49,7 @@ impl Wiring {
         };
         match &source.namespaces {
             _ if !source.cache => Vec::new(),
-            namespaces if traits.namespaced && !namespaces.is_empty() => {
+            namespaces if kind_info.namespaced && !namespaces.is_empty() => {
                 namespaces.iter().map(Some).map(scope).collect()
             }
             _ => vec![scope(None)],
@@ -76,14 +76,14 @@ impl Wiring {
         fields
     }
 
-    pub fn feeds_of(&self, kind: &Kind) -> &[Arc<Feed>] {
-        self.kinds.get(kind).map_or(&[], |(feeds, _)| feeds)
+    pub fn informers_of(&self, kind: &Kind) -> &[Arc<Informer>] {
+        self.kinds.get(kind).map_or(&[], |(informers, _)| informers)
     }
 
     /// Whether the object is had only by asking the API server, so that no watch tells of it.
     pub(super) fn reads_live(&self, kind: &Kind, object: &Object) -> bool {
         self.program.manifest.sources_of(kind).any(|source| !source.cache && source.selects(object))
-            && !self.feeds_of(kind).iter().any(|feed| feed.scope.matches(object))
+            && !self.informers_of(kind).iter().any(|informer| informer.scope.matches(object))
     }
 
     pub(super) fn fields_of(&self, kind: &Kind) -> &Fields {
@@ -95,7 +95,7 @@ impl Wiring {
     }
 
     /// The sources that take over the events of one from an earlier version of the manifest.
-    pub(super) fn heirs(&self, earlier: &Source) -> Vec<usize> {
+    pub(super) fn successors(&self, earlier: &Source) -> Vec<usize> {
         let indexes = |wanted: &dyn Fn(&Source) -> bool| -> Vec<usize> {
             (0..self.sources().len()).filter(|index| wanted(&self.sources()[*index])).collect()
         };

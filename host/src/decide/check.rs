@@ -8,8 +8,9 @@ use serde_json::Value;
 use super::check_call::check_call;
 use super::check_patch::{Reach, patched};
 use super::owners::{added_owners, check_reference, references};
-use super::{Call, Decision, Input, Read, Subresource, View, invalid, oversized, ungranted};
+use super::{Call, Decision, Input, Read, View, invalid, oversized, ungranted};
 use crate::manifest::{Manifest, Verb};
+use crate::model::Subresource;
 use crate::model::{
     Action, Failure, Key, Kind, Object, Outcome, PatchFormat, Peer, Plan, Target, limits, scan, truncated,
 };
@@ -208,12 +209,12 @@ impl<'a> Checker<'a> {
     /// The target as the cache would name it, if the manifest lets the controller do that there.
     fn address(&self, kind: &Kind, key: &Key, verb: Option<Verb>) -> Result<Target, Failure> {
         verb.map_or(Ok(()), |verb| self.require(kind, verb))?;
-        let traits = self.view.traits(kind);
-        let target = Target::new(kind, &traits.scoped(key));
+        let kind_info = self.view.kind_info(kind);
+        let target = Target::new(kind, &kind_info.scoped(key));
         let namespace = target.key.namespace();
         if !target.key.is_address() {
             invalid(format!("{:?} is not a valid name for a {}", target.key, kind.kind))
-        } else if traits.namespaced && namespace.is_none() {
+        } else if kind_info.namespaced && namespace.is_none() {
             invalid(format!("{target} has no namespace"))
         } else if self.manifest.sources_of(kind).any(|source| source.covers_namespace(namespace)) {
             Ok(target)

@@ -183,8 +183,8 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
+    use crate::manifest::yaml::{self, Limits};
     use crate::model::FailureKind::{self, Invalid, Oversized, Ungranted};
-    use crate::yaml::{self, Limits};
 
     const MANIFEST: &str = "
 apiVersion: trimtab.dev/v1alpha1

@@ -5,8 +5,8 @@ use sha2::{Digest, Sha256};
 
 use super::check_patch::{Reach, patched};
 use super::owners::references;
-use super::{Operation, Subresource, Write};
-use crate::model::{Action, Object, PatchFormat, Target, Traits, changed_paths, same_value, timestamp, truncated};
+use crate::model::{Action, KindInfo, Object, PatchFormat, Target, changed_paths, same_value, timestamp, truncated};
+use crate::model::{Operation, Subresource, Write};
 
 /// The API server's limit.
 const LONGEST_MANAGER: usize = 128;
@@ -15,7 +15,7 @@ const LONGEST_MANAGER: usize = 128;
 pub struct Lowering<'a> {
     pub controller: &'a str,
     pub target: &'a Target,
-    pub traits: Traits,
+    pub kind_info: KindInfo,
     /// The newest state known of the object that the policy saw.
     pub current: Option<&'a Object>,
     /// The generation that the policy saw.
@@ -91,7 +91,7 @@ impl Lowering<'_> {
     }
 
     fn plain(&self, subresource: Option<Subresource>, operation: Operation) -> Lowered {
-        let subresource = subresource.filter(|one| *one != Subresource::Status || self.traits.status_subresource);
+        let subresource = subresource.filter(|one| *one != Subresource::Status || self.kind_info.status_subresource);
         let write = Write { target: self.target.clone(), subresource, manager: self.manager(&[]), operation };
         Lowered { write, rebase: false, sets_owners: false, footprint: None, predicted: None }
     }
@@ -119,7 +119,7 @@ impl Lowering<'_> {
         let mut lowered = self.plain(status.then_some(Subresource::Status), Operation::Apply { object, force });
         // With no subresource, one manager's applies to status and to the rest would erase each other.
         lowered.write.manager =
-            self.manager(&[manager, (status && !self.traits.status_subresource).then_some("status")]);
+            self.manager(&[manager, (status && !self.kind_info.status_subresource).then_some("status")]);
         let rebase = versioned && !self.guarded && self.current.is_some();
         Ok(Lowered { rebase, sets_owners: names_owners(given), footprint: Some(given.clone()), predicted, ..lowered })
     }
@@ -169,7 +169,7 @@ impl Lowering<'_> {
         // An entry of a list may describe a child, so there only the object's own generation counts.
         let lists_own = |object| self.generation.is_some_and(|own| lists_generation(object, own));
         let records = |after| is_new(after) || lists_own(after) && !lists_own(before);
-        if status && !self.traits.status_subresource && after.is_some_and(records) {
+        if status && !self.kind_info.status_subresource && after.is_some_and(records) {
             return Err(format!(
                 "{} has no status subresource, so writing an observedGeneration to its status raises the generation and \
                  never ends; add `subresources: {{status: {{}}}}` to its CRD, or leave the field out",
@@ -192,7 +192,7 @@ impl Lowering<'_> {
         for (field, text) in [("status", status), ("reason", reason), ("message", message)] {
             condition[field] = text.into();
         }
-        if let Some(generation) = self.generation.filter(|_| self.traits.status_subresource) {
+        if let Some(generation) = self.generation.filter(|_| self.kind_info.status_subresource) {
             condition["observedGeneration"] = generation.into();
         }
         conditions

@@ -10,7 +10,6 @@ mod route;
 mod session;
 #[cfg(test)]
 mod tests;
-mod write;
 
 pub use check::{CheckedPlan, Step, check};
 pub use check_call::{Call, Destination};
@@ -19,7 +18,6 @@ pub use lower::{Lowered, Lowering};
 pub use owners::added_owners;
 pub use route::{Route, RouteEnd, Screening, route};
 pub use session::{View, decide};
-pub use write::{Operation, Subresource, Write};
 
 use crate::model::{Failure, FailureKind};
 

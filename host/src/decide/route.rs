@@ -115,12 +115,12 @@ impl Router<'_> {
             (None, _) => vec![change.object().key().clone()],
         };
         if let Some(primary) = primary {
-            let traits = self.view.traits(&primary.kind);
+            let kind_info = self.view.kind_info(&primary.kind);
             let first = keys[0].clone();
-            keys.iter_mut().for_each(|key| *key = traits.scoped(key));
+            keys.iter_mut().for_each(|key| *key = kind_info.scoped(key));
             keys.retain(|key| {
                 key.is_address()
-                    && key.namespace().is_some() == traits.namespaced
+                    && key.namespace().is_some() == kind_info.namespaced
                     && primary.covers_namespace(key.namespace())
             });
             if keys.is_empty() {

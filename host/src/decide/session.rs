@@ -6,13 +6,13 @@ use std::time::Instant;
 use super::{Answer, Attempt, Decision, Input, Moment, Read, oversized, ungranted};
 use crate::manifest::{LoadedPolicy, Source};
 use crate::model::{
-    Change, Event, Failure, FailureKind, Host, Key, Kind, Level, Object, Progress, Query, QueryText, Refusal, Target,
-    Traits, limits, truncated,
+    Change, Event, Failure, FailureKind, Host, Key, Kind, KindInfo, Level, Object, Progress, Query, QueryText, Refusal,
+    Target, limits, truncated,
 };
 
 /// Where answers come from: the cache, or a recording. It is asked only what the manifest grants.
 pub trait View: Send {
-    fn traits(&self, kind: &Kind) -> Traits;
+    fn kind_info(&self, kind: &Kind) -> KindInfo;
     fn get(&mut self, kind: &Kind, key: &Key) -> Result<Option<Object>, Failure>;
     /// In key order.
     fn find(&mut self, kind: &Kind, query: &Query) -> Result<Vec<Object>, Failure>;
@@ -141,10 +141,10 @@ fn within_bytes(bytes: usize) -> Result<(), Failure> {
 
 impl Host for Session<'_> {
     fn get(&mut self, kind: &Kind, key: &Key) -> Result<Option<String>, Failure> {
-        let traits = self.view.traits(kind);
-        let target = Target::new(kind, &traits.scoped(key));
+        let kind_info = self.view.kind_info(kind);
+        let target = Target::new(kind, &kind_info.scoped(key));
         self.permit(kind, target.key.namespace(), false)?;
-        if !target.key.is_address() || traits.namespaced && target.key.namespace().is_none() {
+        if !target.key.is_address() || kind_info.namespaced && target.key.namespace().is_none() {
             return Ok(None);
         }
         let read = match self.asked.gets.get(&target) {
@@ -166,7 +166,7 @@ impl Host for Session<'_> {
 
     fn find(&mut self, kind: &Kind, text: &QueryText) -> Result<Result<Vec<String>, String>, Failure> {
         let mut text = text.clone();
-        text.namespace.take_if(|namespace| namespace.is_empty() || !self.view.traits(kind).namespaced);
+        text.namespace.take_if(|namespace| namespace.is_empty() || !self.view.kind_info(kind).namespaced);
         self.permit(kind, text.namespace.as_deref(), true)?;
         let question = (kind.clone(), text);
         if let Some(read) = self.asked.finds.get(&question) {

@@ -10,11 +10,13 @@ use tokio::sync::Notify;
 use tokio::task::{JoinHandle, JoinSet};
 use tokio::time::Instant;
 
-use crate::calls::Caller;
 use crate::cluster::{Api, Discovery, Notifier, Term};
-use crate::controller::{ApiError, CallHandle, Controller, Environment, Ledger, Notice, Observer, Wiring, Written};
-use crate::decide::{Call, Moment, Seed, Write};
-use crate::model::{Kind, Object, Progress, Target, Time, Traits};
+use crate::controller::{Controller, Environment, Ledger, Observer, Wiring};
+use crate::decide::{Call, Moment, Seed};
+use crate::http::Caller;
+use crate::model::Write;
+use crate::model::{ApiError, CallHandle, Notice, Written};
+use crate::model::{Kind, KindInfo, Object, Progress, Target, Time};
 use crate::wasm::Threads;
 
 /// Events are not worth keeping a successor waiting for longer.
@@ -24,7 +26,7 @@ const EVENTS_PATIENCE: Duration = Duration::from_secs(2);
 const ROUTING_INTERVAL: Duration = Duration::from_millis(1);
 
 /// What a controller is run with.
-pub(super) struct Means {
+pub(super) struct Services {
     pub api: Api,
     pub discovery: Arc<Discovery>,
     pub term: Term,
@@ -43,8 +45,8 @@ pub(super) struct Driver {
 }
 
 impl Driver {
-    pub fn start(wiring: Arc<Wiring>, means: Means) -> Self {
-        let Means { api, discovery, term, ledger, observers, allow_loopback_calls, dry_run } = means;
+    pub fn start(wiring: Arc<Wiring>, means: Services) -> Self {
+        let Services { api, discovery, term, ledger, observers, allow_loopback_calls, dry_run } = means;
         let (notifier, sending) = Notifier::new(api.clone(), term.clone());
         let guard = term.clone();
         let live = Arc::new(Live {
@@ -139,8 +141,8 @@ impl Environment for Live {
         Moment { now_ms: jiff::Timestamp::now().as_millisecond() as u64, seed: Seed(rand::random()) }
     }
 
-    fn traits(&self, kind: &Kind) -> Traits {
-        self.discovery.traits(kind)
+    fn kind_info(&self, kind: &Kind) -> KindInfo {
+        self.discovery.kind_info(kind)
     }
 
     fn nudge(&self) {

@@ -25,9 +25,9 @@ use self::page::Page;
 use self::subject::Subject;
 use super::Roster;
 use crate::controller::Observer;
-use crate::history::{History, Past};
-use crate::preview::Preview;
-use crate::recording::Recorder;
+use crate::observe::dry_run::Preview;
+use crate::observe::history::{History, Past};
+use crate::observe::recording::Recorder;
 
 const USUAL_LIMIT: usize = 10;
 

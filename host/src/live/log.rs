@@ -6,7 +6,7 @@ use crate::controller::{Effect, End, Observer, Reconciled, Routed};
 use crate::decide::Decision;
 use crate::manifest::Program;
 use crate::model::{Key, Level, Outcome, limits, truncated};
-use crate::redact::Secrets;
+use crate::observe::redact::Secrets;
 
 pub(super) struct Log;
 

@@ -100,9 +100,9 @@ impl Readings {
 
     fn watches(&mut self, Snapshot { watches, missing, .. }: &Snapshot) {
         let each = |value: fn(&Watch) -> f64| {
-            watches.iter().filter(|(_, watch)| !missing.contains(&watch.feed.scope.kind)).map(
+            watches.iter().filter(|(_, watch)| !missing.contains(&watch.informer.scope.kind)).map(
                 move |(account, watch)| {
-                    let scope = &watch.feed.scope;
+                    let scope = &watch.informer.scope;
                     let mut labels = labels([
                         ("api_version", &scope.kind.api_version),
                         ("kind", &scope.kind.kind),
@@ -116,10 +116,14 @@ impl Readings {
         self.gauge(
             "trimtab_cache_objects",
             "Objects in a watch's cache",
-            each(|watch| watch.feed.store().objects().len() as f64),
+            each(|watch| watch.informer.store().objects().len() as f64),
         );
-        self.gauge("trimtab_cache_bytes", "JSON in a watch's cache", each(|watch| watch.feed.store().bytes() as f64));
-        self.counter("trimtab_watch_lists", "Complete lists", each(|watch| watch.feed.store().lists() as f64));
+        self.gauge(
+            "trimtab_cache_bytes",
+            "JSON in a watch's cache",
+            each(|watch| watch.informer.store().bytes() as f64),
+        );
+        self.counter("trimtab_watch_lists", "Complete lists", each(|watch| watch.informer.store().lists() as f64));
         let age = each(|watch| watch.health().heard.elapsed().as_secs_f64());
         self.gauge("trimtab_watch_age_seconds", "Time since the API server last sent anything on a watch", age);
     }

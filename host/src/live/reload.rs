@@ -13,9 +13,9 @@ use anyhow::bail;
 use tokio::sync::{Notify, watch};
 
 use super::Metrics;
-use crate::load::{Loaded, Loader, Mark, Problem};
+use crate::manifest::load::{Loaded, Loader, Mark, Problem};
+use crate::manifest::yaml;
 use crate::manifest::{ModuleRef, Program};
-use crate::yaml;
 
 pub(super) type Programs = BTreeMap<String, Arc<Program>>;
 type Marks = BTreeMap<PathBuf, Mark>;

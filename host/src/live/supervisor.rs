@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::runtime::Handle;
 use tokio::sync::{Notify, oneshot, watch};
 
-use super::driver::{Driver, Means};
+use super::driver::{Driver, Services};
 use super::log::Log;
 use super::reload::Programs;
 use super::roster::Snapshot;
@@ -155,7 +155,7 @@ impl Supervisor {
         let is_missing = |kind: &Kind| matches!(*self.watches.discovery.follow(kind).borrow(), Finding::Missing(_));
         self.roster.publish(Snapshot {
             outdated: outdated.map(|(_, (name, _))| name.clone()).collect(),
-            missing: watches.iter().map(|(_, watch)| watch.feed.scope.kind.clone()).filter(is_missing).collect(),
+            missing: watches.iter().map(|(_, watch)| watch.informer.scope.kind.clone()).filter(is_missing).collect(),
             members,
             watches,
             leading: self.election.as_ref().map(|_| term.is_some()),
@@ -210,7 +210,7 @@ impl Supervisor {
     fn start(&mut self, wiring: &Arc<Wiring>, term: &Term) -> Option<Driver> {
         let manifest = &wiring.program.manifest;
         let own: [Arc<dyn Observer>; 2] = [Arc::new(Log), self.metrics.meter(&manifest.name)];
-        let means = Means {
+        let means = Services {
             api: self.watches.api(&manifest.service_account).ok()?,
             discovery: self.watches.discovery.clone(),
             term: term.clone(),

@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use tokio::sync::Notify;
 
-use crate::cache::{Feed, Scope};
+use crate::cache::{Informer, Scope};
 use crate::cluster::{Api, Connection, Discovery, Finding, Watch};
 use crate::controller::Wiring;
 use crate::manifest::Program;
-use crate::model::{Fields, Traits};
+use crate::model::{Fields, KindInfo};
 
 type Account = Option<(String, String)>;
 
@@ -61,16 +61,16 @@ impl Watches {
         };
         for source in &manifest.sources {
             let optional = manifest.sources_of(&source.kind).all(|source| source.optional);
-            let traits = match self.discovery.follow(&source.kind).borrow().clone() {
-                Finding::Found(resource) => resource.traits,
-                Finding::Missing(_) if optional => Traits::default(),
+            let kind_info = match self.discovery.follow(&source.kind).borrow().clone() {
+                Finding::Found(resource) => resource.kind_info,
+                Finding::Missing(_) if optional => KindInfo::default(),
                 Finding::Missing(why) | Finding::Unknown(why) => {
                     needs.obstacle.get_or_insert(why);
                     continue;
                 }
             };
-            for scope in Wiring::scopes(source, traits) {
-                let (account, status_subresource) = (manifest.service_account.clone(), traits.status_subresource);
+            for scope in Wiring::scopes(source, kind_info) {
+                let (account, status_subresource) = (manifest.service_account.clone(), kind_info.status_subresource);
                 let id = WatchId { account, scope, optional, status_subresource };
                 needs.watches.insert(id, Wiring::cached_fields(program, &source.kind));
             }
@@ -122,12 +122,12 @@ impl Watches {
     /// `None` if a kind's scope has changed since `needs` was worked out.
     pub fn wire(&self, program: &Arc<Program>, needs: &Needs) -> Option<Arc<Wiring>> {
         let mut complete = true;
-        let feed = |scope: &Scope, _: &Fields| {
+        let informer = |scope: &Scope, _: &Fields| {
             let watch = needs.watches.keys().find(|id| id.scope == *scope).and_then(|id| self.watches.get(id));
             complete &= watch.is_some();
-            watch.map_or_else(|| Feed::new(scope.clone()), |watch| watch.feed.clone())
+            watch.map_or_else(|| Informer::new(scope.clone()), |watch| watch.informer.clone())
         };
-        let wiring = Wiring::new(program.clone(), |kind| self.discovery.traits(kind), feed);
+        let wiring = Wiring::new(program.clone(), |kind| self.discovery.kind_info(kind), informer);
         complete.then_some(wiring)
     }
 

@@ -1,6 +1,7 @@
 //! Controller manifests: the wiring and the grant.
 
 pub mod kinds;
+pub mod load;
 mod needs;
 mod parse;
 mod policies;
@@ -11,6 +12,7 @@ mod spec;
 mod tests;
 mod values;
 mod warnings;
+pub mod yaml;
 
 pub use needs::Needs;
 pub use parse::{DocumentKind, controller_name, document_kind, parse};

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use super::values::{self, dns_label, inline};
 use super::{API_VERSION, CallGrant, Manifest, Origin, PeerGrant, Section, Source, Verb, policies};
+use crate::manifest::yaml::{self, Error, Node};
 use crate::model::{FieldSelector, Kind, limits};
-use crate::yaml::{self, Error, Node};
 
 const DEFAULT_WORKERS: usize = 8;
 const DEFAULT_RESYNC: Duration = Duration::from_secs(10 * 3600);

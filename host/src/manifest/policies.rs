@@ -8,8 +8,8 @@ use serde_json::{Map, Value};
 
 use super::parse::source_nodes;
 use super::{ModuleRef, PolicySpec, values};
+use crate::manifest::yaml::{self, Error, Node};
 use crate::model::Role;
-use crate::yaml::{self, Error, Node};
 
 /// The policies that are built into the binary.
 pub const DEFAULT_POLICIES: [&str; 4] = ["status-loop", "pod-restart", "health-check", "pvc-retention"];

@@ -130,7 +130,10 @@ impl Verb {
         Self::ALL.into_iter().find(|verb| verb.name() == text).ok_or_else(|| match text {
             "get" | "list" | "watch" => format!("`{text}` needs no verb: every source can be read"),
             "update" => "there is no verb `update`; use `apply` or `patch`".to_owned(),
-            _ => format!("unknown verb `{text}`; {}", crate::yaml::suggestion(text, &Self::ALL.map(Self::name))),
+            _ => format!(
+                "unknown verb `{text}`; {}",
+                crate::manifest::yaml::suggestion(text, &Self::ALL.map(Self::name))
+            ),
         })
     }
 

@@ -5,8 +5,8 @@ use rand::prelude::*;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::manifest::yaml::{self, Document, Limits};
 use crate::model::{Fields, Kind, Selector};
-use crate::yaml::{self, Document, Limits};
 
 /// `spec` starts on line 5.
 fn document(spec: &str) -> Document {

@@ -6,8 +6,8 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::kinds;
+use crate::manifest::yaml::{self, Error, Node};
 use crate::model::{Kind, Selector};
-use crate::yaml::{self, Error, Node};
 
 /// Lower-case letters and digits, with dashes inside.
 pub fn is_dns_label(text: &str) -> bool {

@@ -2,8 +2,8 @@
 
 use super::policies::role_nodes;
 use super::{Manifest, Source, Verb};
+use crate::manifest::yaml::{Error, Node};
 use crate::model::Kind;
-use crate::yaml::{Error, Node};
 
 /// Idle policies, and grants that amount to more than they seem. `spec` is what `manifest` was read from.
 pub fn warnings(manifest: &Manifest, spec: &Node<'_>) -> Result<Vec<Error>, Error> {

@@ -9,6 +9,9 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::Key;
 
+/// Keeps an HTTP call alive. Dropping it cancels the call.
+pub type CallHandle = Box<dyn Send>;
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Endpoint {
     pub key: Key,

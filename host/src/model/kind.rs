@@ -54,18 +54,18 @@ impl fmt::Display for Kind {
 /// What discovery says of a kind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Traits {
+pub struct KindInfo {
     pub namespaced: bool,
     pub status_subresource: bool,
 }
 
-impl Default for Traits {
+impl Default for KindInfo {
     fn default() -> Self {
         Self { namespaced: true, status_subresource: true }
     }
 }
 
-impl Traits {
+impl KindInfo {
     /// The key as objects of this kind have it.
     pub fn scoped(self, key: &Key) -> Key {
         if self.namespaced { key.clone() } else { key.without_namespace() }

@@ -1,5 +1,6 @@
 //! Plain data, shared by every other module. Its serde form serves cases, recordings and `-o json`.
 
+mod api;
 mod call;
 mod diff;
 mod fields;
@@ -12,17 +13,20 @@ mod policy;
 mod query;
 pub mod scan;
 mod selector;
+mod write;
 
-pub use call::{Body, Endpoint, Peer, Progress, Request, Response, Tls};
+pub use api::{ApiError, Notice, Written};
+pub use call::{Body, CallHandle, Endpoint, Peer, Progress, Request, Response, Tls};
 pub use diff::{changed_paths, same_value};
 pub use fields::Fields;
-pub use kind::{Key, Kind, Traits};
+pub use kind::{Key, Kind, KindInfo};
 pub use object::{Change, Object};
 pub use path::FieldPath;
 pub use plan::{Action, Outcome, PatchFormat, Plan, Propagation, Refusal, Target};
 pub use policy::{Event, Failure, FailureKind, Host, Level, Policy, Role, Verdict};
 pub use query::{Query, QueryText};
 pub use selector::{FieldSelector, Selector};
+pub use write::{Operation, Subresource, Write};
 
 /// Monotonic time since some start. Cases and the simulation make it up.
 pub type Time = std::time::Duration;

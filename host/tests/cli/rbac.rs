@@ -1,5 +1,5 @@
 use serde_json::{Value, json};
-use trimtab::yaml::{self, Document, Limits};
+use trimtab::manifest::yaml::{self, Document, Limits};
 
 use crate::support::{Scratch, controller};
 

@@ -4,23 +4,17 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// Each may use only those before it.
-const LAYERS: [&str; 18] = [
+const LAYERS: [&str; 12] = [
     "model",
-    "yaml",
+    "wasm",
     "manifest",
     "cache",
-    "queue",
+    "cluster",
     "decide",
     "controller",
-    "wasm",
-    "load",
-    "calls",
-    "cluster",
-    "redact",
-    "preview",
-    "history",
-    "recording",
-    "offline",
+    "http",
+    "observe",
+    "testing",
     "live",
     "cli",
 ];

@@ -5,14 +5,14 @@ use std::path::Path;
 use std::sync::Arc;
 
 use serde_json::{Value, from_value, json};
-use trimtab::cache::{Feed, Scope};
+use trimtab::cache::{Informer, Scope};
 use trimtab::decide::{Answer, Input, Moment, Seed, View, decide};
+use trimtab::manifest::yaml::{self, Limits};
 use trimtab::manifest::{self, LoadedPolicy};
 use trimtab::model::{
-    Change, Event, Failure, FailureKind, Fields, Host, Key, Kind, Object, Plan, Policy, Query, QueryText, Traits,
+    Change, Event, Failure, FailureKind, Fields, Host, Key, Kind, KindInfo, Object, Plan, Policy, Query, QueryText,
     Verdict,
 };
-use trimtab::yaml::{self, Limits};
 
 const MANIFEST: &str = "
 apiVersion: trimtab.dev/v1alpha1
@@ -29,32 +29,32 @@ fn suite() -> Value {
     serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap()
 }
 
-struct Cache(HashMap<Kind, Arc<Feed>>);
+struct Cache(HashMap<Kind, Arc<Informer>>);
 
 impl Cache {
     fn of(objects: &[Value]) -> Self {
-        let mut feeds = HashMap::new();
+        let mut informers = HashMap::new();
         for value in objects {
             let kind: Kind = from_value(value.clone()).unwrap();
             let scope =
                 Scope { kind: kind.clone(), namespace: None, labels: <_>::default(), field_selector: <_>::default() };
-            feeds.entry(kind).or_insert_with(|| Feed::new(scope)).put(Object::from_value(value).unwrap());
+            informers.entry(kind).or_insert_with(|| Informer::new(scope)).put(Object::from_value(value).unwrap());
         }
-        Self(feeds)
+        Self(informers)
     }
 }
 
 impl View for Cache {
-    fn traits(&self, kind: &Kind) -> Traits {
-        Traits { namespaced: &*kind.kind != "Node", ..Traits::default() }
+    fn kind_info(&self, kind: &Kind) -> KindInfo {
+        KindInfo { namespaced: &*kind.kind != "Node", ..KindInfo::default() }
     }
 
     fn get(&mut self, kind: &Kind, key: &Key) -> Result<Option<Object>, Failure> {
-        Ok(self.0.get(kind).and_then(|feed| feed.store().get(key).cloned()))
+        Ok(self.0.get(kind).and_then(|informer| informer.store().get(key).cloned()))
     }
 
     fn find(&mut self, kind: &Kind, query: &Query) -> Result<Vec<Object>, Failure> {
-        Ok(self.0.get(kind).map_or_else(Vec::new, |feed| feed.find(query, |_, objects| objects)))
+        Ok(self.0.get(kind).map_or_else(Vec::new, |informer| informer.find(query, |_, objects| objects)))
     }
 }
 

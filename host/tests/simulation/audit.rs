@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 use trimtab::model::{Key, Kind, Object, Target};
-use trimtab::offline::server::{Commit, Server};
+use trimtab::testing::server::{Commit, Server};
 
 use crate::policies::{FINALIZER, PART};
 

@@ -9,8 +9,8 @@ use futures::future::LocalBoxFuture;
 use trimtab::cache::Scope;
 use trimtab::controller::{Controller, Ledger, Wiring};
 use trimtab::manifest::Program;
-use trimtab::model::{Fields, Key, Target, Time, Traits};
-use trimtab::offline::server::Watch;
+use trimtab::model::{Fields, Key, KindInfo, Target, Time};
+use trimtab::testing::server::Watch;
 
 use crate::audit::Sight;
 use crate::policies::{Edition, WIDGET, census};
@@ -67,17 +67,17 @@ impl Host {
     }
 
     fn wire(&mut self, program: Arc<Program>) -> Arc<Wiring> {
-        let feed = |scope: &Scope, fields: &Fields| {
-            if let Some(shared) = self.streams.iter().find(|stream| stream.watch.feed.scope == *scope) {
-                return shared.watch.feed.clone();
+        let informer = |scope: &Scope, fields: &Fields| {
+            if let Some(shared) = self.streams.iter().find(|stream| stream.watch.informer.scope == *scope) {
+                return shared.watch.informer.clone();
             }
             let fields = if scope.kind == *WIDGET { &Fields::All } else { fields };
             let watch = Watch::start(&self.world.lock().server, scope, fields);
-            let feed = watch.feed.clone();
+            let informer = watch.informer.clone();
             self.streams.push(Stream { watch, is_stalled: false, list: None, last: None });
-            feed
+            informer
         };
-        Wiring::new(program, |_| Traits::default(), feed)
+        Wiring::new(program, |_| KindInfo::default(), informer)
     }
 
     pub fn load(&mut self) {
@@ -100,8 +100,10 @@ impl Host {
         self.controllers[0].rewire(wiring);
         self.edition = edition;
         self.streams.retain(|stream| {
-            let feed = &stream.watch.feed;
-            let uses = |wiring: Arc<Wiring>| wiring.feeds_of(&feed.scope.kind).iter().any(|one| Arc::ptr_eq(one, feed));
+            let informer = &stream.watch.informer;
+            let uses = |wiring: Arc<Wiring>| {
+                wiring.informers_of(&informer.scope.kind).iter().any(|one| Arc::ptr_eq(one, informer))
+            };
             self.controllers.iter().map(|controller| controller.wiring()).any(uses)
         });
     }
@@ -109,20 +111,20 @@ impl Host {
     /// Brings a stream's next list or event, or else a bookmark. Returns whether there was one of the first two.
     pub fn deliver(&mut self, index: usize) -> bool {
         let stream = &mut self.streams[index];
-        let Scope { kind, .. } = &stream.watch.feed.scope;
+        let Scope { kind, .. } = &stream.watch.informer.scope;
         if let Some(list) = stream.list.take() {
-            self.world.lock().note("re-list", format_args!("{} {}", kind.kind, stream.watch.feed.scope));
+            self.world.lock().note("re-list", format_args!("{} {}", kind.kind, stream.watch.informer.scope));
             list();
             return true;
         }
         let mut world = self.world.lock();
         let Some(event) = stream.watch.next(&world.server) else {
             if world.below(8) == 0 {
-                stream.watch.feed.advance(world.server.version());
+                stream.watch.informer.advance(world.server.version());
             }
             return false;
         };
-        let (position, scope) = (stream.watch.position - 1, &stream.watch.feed.scope);
+        let (position, scope) = (stream.watch.position - 1, &stream.watch.informer.scope);
         let object = world.server.log()[position].object.clone();
         world.note("event", format_args!("{} [{scope}] {object:?}", scope.kind.kind));
         stream.last = Some(position);

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 use trimtab::model::{Key, Kind, Target};
-use trimtab::offline::server::Server;
+use trimtab::testing::server::Server;
 
 use crate::policies::{Edition, PART, PROBE, RACK, SETTING, TALLY, WIDGET, beside};
 use crate::users::is_held;

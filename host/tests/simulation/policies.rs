@@ -9,12 +9,12 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use serde_json::{Value, json};
+use trimtab::manifest::yaml::{self, Limits};
 use trimtab::manifest::{self, LoadedPolicy, Manifest, Program};
 use trimtab::model::{
     Action, Event, Failure, FailureKind, Fields, Host, Key, Kind, Outcome, PatchFormat, Plan, Policy, Propagation,
     Query, QueryText, Selector, Target, Verdict,
 };
-use trimtab::yaml::{self, Limits};
 
 use crate::audit::key_of;
 use crate::world::{State, World};

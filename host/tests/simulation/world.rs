@@ -10,10 +10,12 @@ use futures::FutureExt;
 use futures::future::{BoxFuture, poll_fn};
 use parking_lot::{Mutex, MutexGuard};
 use rand::prelude::*;
-use trimtab::controller::{ApiError, CallHandle, Environment, Notice, Written};
-use trimtab::decide::{Call, Moment, Operation, Seed, Write};
-use trimtab::model::{Kind, Object, Progress, Target, Time, Traits};
-use trimtab::offline::server::{Kinds, Server};
+use trimtab::controller::Environment;
+use trimtab::decide::{Call, Moment, Seed};
+use trimtab::model::{ApiError, CallHandle, Notice, Written};
+use trimtab::model::{Kind, KindInfo, Object, Progress, Target, Time};
+use trimtab::model::{Operation, Write};
+use trimtab::testing::server::{Kinds, Server};
 
 use crate::audit::Audit;
 
@@ -48,7 +50,7 @@ impl World {
         })))
     }
 
-    /// Must not be held while a controller or a feed is called.
+    /// Must not be held while a controller or an informer is called.
     pub fn lock(&self) -> MutexGuard<'_, State> {
         self.0.lock()
     }
@@ -104,7 +106,10 @@ impl State {
     fn request(&mut self, write: &Write) -> (Result<Written, ApiError>, Option<u64>) {
         let before = self.server.version();
         let reply = if self.is_unlucky() {
-            let error = ApiError::new(self.pick(&[0, 0, 403, 429, 500, 504]), "Injected", "bad luck");
+            let error = match self.pick(&[None, None, Some(403), Some(429), Some(500), Some(504)]) {
+                Some(code) => ApiError::new(code, "Injected", "bad luck"),
+                None => ApiError::no_reply("bad luck"),
+            };
             if error.is_ambiguous() && self.dice.random_bool(0.7) && self.serve(write).is_ok() {
                 self.note("lost reply", format_args!(""));
             }
@@ -144,8 +149,8 @@ impl Environment for Link {
         Moment { now_ms: world.now.as_millis() as u64, seed: Seed(seed) }
     }
 
-    fn traits(&self, _: &Kind) -> Traits {
-        Traits::default()
+    fn kind_info(&self, _: &Kind) -> KindInfo {
+        KindInfo::default()
     }
 
     fn nudge(&self) {

@@ -21,40 +21,40 @@ fn key() -> Key {
 
 struct Cache {
     overlay: Overlay,
-    feeds: Vec<Arc<Feed>>,
+    informers: Vec<Arc<Informer>>,
 }
 
 impl Cache {
-    /// A feed for each selector, filled with `web(1)`.
+    /// An informer for each selector, filled with `web(1)`.
     fn new(selectors: &[&str]) -> Self {
-        let feed = |labels: &&str| {
+        let informer = |labels: &&str| {
             let (labels, field_selector) = (Selector::parse(labels).unwrap(), FieldSelector::default());
-            let feed = Feed::new(Scope { kind: Kind::pod(), namespace: None, labels, field_selector });
-            feed.replace(vec![web(1)], 1);
-            feed
+            let informer = Informer::new(Scope { kind: Kind::pod(), namespace: None, labels, field_selector });
+            informer.replace(vec![web(1)], 1);
+            informer
         };
-        Self { overlay: Overlay::default(), feeds: selectors.iter().map(feed).collect() }
+        Self { overlay: Overlay::default(), informers: selectors.iter().map(informer).collect() }
     }
 
     fn learn(&mut self, known: Known) {
-        let entry = Unechoed { known, writer: Some(key()), lists: Overlay::lists(&self.feeds) };
+        let entry = Unechoed { known, writer: Some(key()), lists: Overlay::lists(&self.informers) };
         self.overlay.insert(&Kind::pod(), entry, Time::ZERO);
     }
 
     /// The versions that a list may have skipped.
     fn prune(&mut self, key: &Key) -> Vec<u64> {
-        let skipped = self.overlay.prune(&self.feeds, &Kind::pod(), key, true);
+        let skipped = self.overlay.prune(&self.informers, &Kind::pod(), key, true);
         skipped.iter().map(|state| state.known.object().version()).collect()
     }
 
     fn found(&self, labels: &str) -> Vec<u64> {
         let query = Query { labels: Selector::parse(labels).unwrap(), ..Query::default() };
-        self.overlay.find(&self.feeds, &Kind::pod(), &query).iter().map(Object::version).collect()
+        self.overlay.find(&self.informers, &Kind::pod(), &query).iter().map(Object::version).collect()
     }
 
     /// The version of `a/x`, on which `get` and `find` must agree.
     fn shown(&self) -> Option<u64> {
-        let got = self.overlay.get(&self.feeds, &Kind::pod(), &key()).map(|object| object.version());
+        let got = self.overlay.get(&self.informers, &Kind::pod(), &key()).map(|object| object.version());
         assert_eq!(self.found(""), Vec::from_iter(got));
         got
     }
@@ -65,7 +65,7 @@ fn a_write_is_shown_until_the_watch_passes_it() {
     let mut cache = Cache::new(&[""]);
     cache.learn(Known::Present(web(3)));
     for (event, shown, entries) in [(2, 3, 1), (3, 3, 0), (4, 4, 0)] {
-        cache.feeds[0].put(web(event));
+        cache.informers[0].put(web(event));
         assert!(cache.prune(&key()).is_empty());
         assert_eq!((cache.shown(), cache.overlay.count()), (Some(shown), entries));
     }
@@ -84,9 +84,9 @@ fn a_late_reply_takes_nothing_back() {
 fn a_deletion_hides_later_versions_of_its_object_but_not_a_namesake() {
     let mut cache = Cache::new(&[""]);
     cache.learn(Known::Gone(web(1)));
-    cache.feeds[0].put(web(2));
+    cache.informers[0].put(web(2));
     assert_eq!(cache.shown(), None);
-    cache.feeds[0].put(pod("x", "second", 4, "web"));
+    cache.informers[0].put(pod("x", "second", 4, "web"));
     assert_eq!(cache.shown(), Some(4));
 }
 
@@ -94,11 +94,11 @@ fn a_deletion_hides_later_versions_of_its_object_but_not_a_namesake() {
 fn a_deleted_object_stays_hidden_when_a_late_watch_brings_it_back_into_the_selector() {
     let mut cache = Cache::new(&["app=web"]);
     cache.learn(Known::Gone(web(1)));
-    cache.feeds[0].remove(&web(2));
+    cache.informers[0].remove(&web(2));
     cache.prune(&key());
-    cache.feeds[0].put(web(3));
+    cache.informers[0].put(web(3));
     assert_eq!(cache.shown(), None);
-    cache.overlay.tick(MOURNING);
+    cache.overlay.tick(TOMBSTONE_TTL);
     assert_eq!(cache.shown(), Some(3), "a restored backup must not stay hidden");
 }
 
@@ -112,9 +112,9 @@ fn a_write_moves_its_object_between_queries_and_out_of_the_selector() {
 }
 
 #[test]
-fn overlapping_feeds_show_an_object_once_in_its_newest_state() {
+fn overlapping_informers_show_an_object_once_in_its_newest_state() {
     let cache = Cache::new(&["app", ""]);
-    cache.feeds[1].put(pod("x", "first", 2, "db"));
+    cache.informers[1].put(pod("x", "first", 2, "db"));
     assert_eq!((cache.shown(), cache.found("app=web")), (Some(2), vec![]));
 }
 
@@ -122,9 +122,9 @@ fn overlapping_feeds_show_an_object_once_in_its_newest_state() {
 fn a_list_reports_each_state_that_it_skipped() {
     let mut cache = Cache::new(&[""]);
     [2, 3, 4].into_iter().for_each(|version| cache.learn(Known::Present(web(version))));
-    cache.feeds[0].put(web(2));
+    cache.informers[0].put(web(2));
     assert!(cache.prune(&key()).is_empty());
-    cache.feeds[0].replace(vec![web(5)], 5);
+    cache.informers[0].replace(vec![web(5)], 5);
     assert_eq!(cache.prune(&key()), [3, 4]);
 }
 
@@ -132,7 +132,7 @@ fn a_list_reports_each_state_that_it_skipped() {
 fn writes_during_a_long_outage_take_bounded_room() {
     let mut cache = Cache::new(&[""]);
     (2..200).for_each(|version| cache.learn(Known::Present(web(version))));
-    assert_eq!(cache.overlay.relisted(&cache.feeds, &Kind::pod()).len(), MOST_EARLIER + 1);
+    assert_eq!(cache.overlay.relisted(&cache.informers, &Kind::pod()).len(), MOST_EARLIER + 1);
     assert_eq!(cache.shown(), Some(199));
 }
 
@@ -153,17 +153,17 @@ fn however_late_the_watch_own_writes_are_shown_at_once_and_leave_nothing_behind(
                     Some(last) => cache.learn(Known::Gone(last)),
                     None => cache.learn(Known::Present(server.entry(name).or_insert(after.clone()).clone())),
                 }
-                events.push_back((server.contains_key(name) && cache.feeds[0].scope.matches(&after), after));
+                events.push_back((server.contains_key(name) && cache.informers[0].scope.matches(&after), after));
             }
             if let Some((is_selected, object)) = events.pop_front_if(|_| version >= 50 || dice.random()) {
                 if is_selected {
-                    cache.feeds[0].put(object.clone())
+                    cache.informers[0].put(object.clone())
                 } else {
-                    cache.feeds[0].remove(&object)
+                    cache.informers[0].remove(&object)
                 }
                 cache.prune(object.key());
             }
-            let selected = server.values().filter(|object| cache.feeds[0].scope.matches(object));
+            let selected = server.values().filter(|object| cache.informers[0].scope.matches(object));
             assert_eq!(cache.found(""), selected.map(Object::version).collect::<Vec<_>>(), "seed {seed}");
         }
         assert_eq!(cache.overlay.count(), 0, "seed {seed}");

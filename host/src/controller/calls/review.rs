@@ -1,10 +1,10 @@
 //! Ends the pending calls that could no longer be made: the Pod has left its address, or the grant has gone.
 
+use crate::controller::queue::Cause;
 use crate::controller::state::State;
 use crate::decide::{Call, Destination};
 use crate::manifest::{Manifest, PeerGrant};
 use crate::model::{Endpoint, Key, Kind, Object, Peer, Progress, Time};
-use crate::queue::Cause;
 
 /// Where a call goes, and on what grounds.
 pub(super) struct Course {

@@ -5,9 +5,9 @@ use rand::prelude::*;
 
 use super::*;
 use crate::decide::{Answer, Attempt, CheckedPlan, Decision, Input, Moment, Read, Seed, Step, View, check};
+use crate::manifest::yaml::{self, Limits};
 use crate::manifest::{self, Verb};
-use crate::model::{Failure, FailureKind, Outcome, Plan, Query, Traits, limits};
-use crate::yaml::{self, Limits};
+use crate::model::{Failure, FailureKind, KindInfo, Outcome, Plan, Query, limits};
 
 const MANIFEST: &str = "
 metadata: {name: widgets}
@@ -24,8 +24,8 @@ spec:
 struct EmptyCache;
 
 impl View for EmptyCache {
-    fn traits(&self, kind: &Kind) -> Traits {
-        Traits { namespaced: &*kind.kind != "Global", ..Traits::default() }
+    fn kind_info(&self, kind: &Kind) -> KindInfo {
+        KindInfo { namespaced: &*kind.kind != "Global", ..KindInfo::default() }
     }
 
     fn get(&mut self, _: &Kind, _: &Key) -> Result<Option<Object>, Failure> {

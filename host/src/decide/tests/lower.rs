@@ -1,6 +1,7 @@
 use super::*;
-use crate::decide::{Lowered, Lowering, Operation, Subresource};
-use crate::model::Traits;
+use crate::decide::{Lowered, Lowering};
+use crate::model::KindInfo;
+use crate::model::{Operation, Subresource};
 
 /// Lowers against the Widget `a/x`.
 fn lower_with(
@@ -12,7 +13,7 @@ fn lower_with(
     let mut lowering = Lowering {
         controller: "widgets",
         target: &target("Widget", "a/x"),
-        traits: Traits::default(),
+        kind_info: KindInfo::default(),
         current: current.as_ref(),
         generation: Some(3),
         guarded: false,
@@ -149,7 +150,8 @@ fn a_condition_changes_alone_and_its_time_moves_only_with_its_status() {
 
 #[test]
 fn with_no_status_subresource_status_goes_to_the_object_and_cannot_chase_the_generation() {
-    let without = |action| lower_with(&action, Some(json!({})), |lowering| lowering.traits.status_subresource = false);
+    let without =
+        |action| lower_with(&action, Some(json!({})), |lowering| lowering.kind_info.status_subresource = false);
     assert_eq!(lower(&apply_status(), json!({})).unwrap().write.subresource, Some(Subresource::Status));
     let write = without(apply_status()).unwrap().unwrap().write;
     assert_eq!((write.subresource, &*write.manager), (None, "trimtab/widgets/status"));

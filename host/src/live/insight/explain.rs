@@ -7,11 +7,11 @@ use serde::Serialize;
 
 use super::subject::Subject;
 use crate::controller::Controller;
-use crate::history::{Entry, Episode, Name, Past, span};
 use crate::live::Member;
 use crate::manifest::{Section, Source};
 use crate::model::{Key, Kind};
-use crate::preview::one_line;
+use crate::observe::dry_run::one_line;
+use crate::observe::history::{Entry, Episode, Name, Past, span};
 
 /// Of the keys that an object's events were mapped to.
 const MOST_KEYS: usize = 3;
@@ -84,8 +84,8 @@ pub fn explain(
         controllers.push(Standing { name: member.name().to_owned(), role, next: waiting.chain(next).collect() });
     }
     let is_cached = |member: &Member| {
-        let feeds = member.wiring.iter().flat_map(|wiring| kinds.iter().flat_map(|kind| wiring.feeds_of(kind)));
-        feeds.into_iter().any(|feed| feed.store().get(&key).is_some())
+        let informers = member.wiring.iter().flat_map(|wiring| kinds.iter().flat_map(|kind| wiring.informers_of(kind)));
+        informers.into_iter().any(|informer| informer.store().get(&key).is_some())
     };
     let cached = members.iter().any(is_cached);
     if !cached && kind.is_some() {
@@ -132,8 +132,8 @@ fn unwatched(subject: &Subject, members: &[Member]) -> Explanation {
 fn locate(subject: &Subject, kind: Option<&Kind>, members: &[Member], past: &Past) -> Result<Key, String> {
     let mut known = BTreeSet::new();
     for wiring in members.iter().filter_map(|member| member.wiring.as_ref()) {
-        for feed in kind.iter().flat_map(|kind| wiring.feeds_of(kind)) {
-            let store = feed.store();
+        for informer in kind.iter().flat_map(|kind| wiring.informers_of(kind)) {
+            let store = informer.store();
             match subject.namespace {
                 Some(_) => known.extend(store.get(&Key::new(None, subject.name)).map(|object| object.key().clone())),
                 None => known.extend(

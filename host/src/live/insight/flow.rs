@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use super::explain::{next_run, scope};
 use super::html::{Count, html};
 use crate::controller::Controller;
-use crate::history::{Counts, Episode, History, Past, SourceCounts, Tag};
 use crate::live::Member;
 use crate::manifest::{ModuleRef, Program, Section, Source};
+use crate::observe::history::{Counts, Episode, History, Past, SourceCounts, Tag};
 
 const MOST_TROUBLED: usize = 20;
 
@@ -69,10 +69,11 @@ fn lane(out: &mut String, member: &Member, source: &Source, counts: &SourceCount
     html!(out, r#"<div class="lane {}"><div class="stage"><div class="box source">"#, section);
     html!(out, r#"<h4 title="{}">{} <i>{}</i></h4>"#, source.kind, source.kind.kind, section);
     html!(out, r#"<small title="{0}">{0}</small>"#, scope(source).trim_start_matches("labelled "));
-    let feeds = member.wiring.iter().flat_map(|wiring| wiring.feeds_of(&source.kind));
-    let own =
-        feeds.filter(|feed| feed.scope.labels == source.labels && feed.scope.field_selector == source.field_selector);
-    figure(out, own.map(|feed| feed.store().objects().len() as u64).sum(), "cached", "plain");
+    let informers = member.wiring.iter().flat_map(|wiring| wiring.informers_of(&source.kind));
+    let own = informers.filter(|informer| {
+        informer.scope.labels == source.labels && informer.scope.field_selector == source.field_selector
+    });
+    figure(out, own.map(|informer| informer.store().objects().len() as u64).sum(), "cached", "plain");
     figure(out, counts.events, "events", "plain");
     if counts.ignored > 0 {
         figure(out, counts.ignored, "ignored", "held");

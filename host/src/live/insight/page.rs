@@ -9,8 +9,8 @@ use sha2::{Digest, Sha256};
 use super::explain::Explanation;
 use super::flow;
 use super::html::html;
-use crate::history::{History, Past, Tag};
 use crate::live::Member;
+use crate::observe::history::{History, Past, Tag};
 
 const STYLE: &str = include_str!("page.css");
 const SCRIPT: &str = include_str!("page.js");

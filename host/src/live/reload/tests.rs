@@ -1,7 +1,7 @@
 use std::fs;
 
 use super::*;
-use crate::load::Options;
+use crate::manifest::load::Options;
 
 fn manifest(name: &str, workers: usize) -> String {
     format!(

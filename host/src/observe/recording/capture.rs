@@ -1,0 +1,253 @@
+//! From what a controller reports to a record, without its secrets.
+//!
+//! A policy is a pure function, so whoever has a record can work out its result, and a credential can be hidden only
+//! by hiding what it was made from. Where that is done the result goes too, as it may hold the credential in any form.
+
+use serde_json::value::RawValue;
+
+use super::format::{self, FORMAT, FieldTree, Json, Occasion, Question, Record, Returned};
+use crate::controller::queue::Arrival;
+use crate::controller::{End, Reconciled, Routed, Wiring};
+use crate::decide::{Answer, Attempt, Decision, Input, Read, RouteEnd};
+use crate::manifest::Program;
+use crate::model::{Action, Body, Failure, Fields, Key, Kind, KindInfo, Object, Progress, Verdict, limits, truncated};
+use crate::observe::redact::{self, REDACTED, Secrets};
+
+const SHOWN_SECRET: &str = "it was shown a Secret's data, which is redacted";
+const DREW_SECRET: &str = "its random bytes may have become a Secret or a credential, so they are redacted";
+const HEARD_SECRET: &str = "a reply that it was given may hold a credential, and is redacted";
+
+pub fn controller(
+    program: &Program,
+    kind_info: &dyn Fn(&Kind) -> KindInfo,
+    secrets: bool,
+) -> serde_json::Result<format::Controller> {
+    let sources = program.manifest.sources.iter().map(|source| {
+        let KindInfo { namespaced, status_subresource } = kind_info(&source.kind);
+        format::Source {
+            section: source.section,
+            api_version: source.kind.api_version.to_string(),
+            kind: source.kind.kind.to_string(),
+            namespaced,
+            status_subresource,
+            namespaces: source.namespaces.clone(),
+            labels: source.labels.to_string(),
+            field_selector: source.field_selector.to_string(),
+            cache: source.cache,
+            fields: FieldTree::of(&Wiring::cached_fields(program, &source.kind)),
+        }
+    });
+    let policies = program.policies.iter().map(|(name, policy)| {
+        let (spec, context) = (&program.manifest.policies[name], RawValue::from_string(policy.context.clone())?);
+        let (module, memory_bytes, time_ms) = (policy.digest.clone(), spec.memory_bytes, spec.time.as_millis() as u64);
+        Ok((name.clone(), format::Policy { module, context, memory_bytes, time_ms }))
+    });
+    Ok(format::Controller {
+        format: FORMAT,
+        host: env!("CARGO_PKG_VERSION").to_owned(),
+        name: program.manifest.name.clone(),
+        secrets,
+        sources: sources.collect(),
+        policies: policies.collect::<serde_json::Result<_>>()?,
+    })
+}
+
+/// A result as a record holds it.
+pub fn returned(answer: &Result<Answer, Failure>, keep_secrets: bool) -> Returned {
+    match answer.clone() {
+        Ok(Answer::Verdict(Verdict::Keep(reason))) => Returned::Keep(reason),
+        Ok(Answer::Verdict(Verdict::Drop(reason))) => Returned::Drop(reason),
+        Ok(Answer::Keys(keys)) => Returned::Keys(keys),
+        Ok(Answer::Plan(mut plan)) => {
+            for action in &mut plan.actions {
+                match action {
+                    Action::Call { request, .. } => redact::request(request),
+                    _ if keep_secrets => {}
+                    _ => redact::action(action),
+                }
+            }
+            Returned::Plan(plan)
+        }
+        Err(Failure { kind, message }) => {
+            let message = truncated(&message, limits::LOG_LINE_BYTES).to_owned();
+            Returned::Failure { kind: kind.name().to_owned(), message }
+        }
+    }
+}
+
+/// The keys that an event was mapped to, and the policy that dropped it.
+pub fn destination(end: &RouteEnd) -> (Vec<Key>, Option<String>) {
+    match end {
+        RouteEnd::Keys(keys) => (keys.clone(), None),
+        RouteEnd::Dropped { policy, .. } | RouteEnd::Unchanged { policy } => (Vec::new(), Some(policy.to_string())),
+        RouteEnd::Unmapped(_) | RouteEnd::Failed(_) => (Vec::new(), None),
+    }
+}
+
+/// One record in the making.
+pub struct Capture<'a> {
+    program: &'a Program,
+    decisions: &'a [Decision],
+    keep_secrets: bool,
+    /// Of the Secrets that a policy was shown, and so may have copied into other objects.
+    values: Secrets,
+    redacted: bool,
+}
+
+impl<'a> Capture<'a> {
+    pub fn new(program: &'a Program, decisions: &'a [Decision], keep_secrets: bool) -> Self {
+        let values = Secrets::shown(program, if keep_secrets { &[] } else { decisions });
+        Self { program, decisions, keep_secrets, values, redacted: false }
+    }
+
+    pub fn event(mut self, controller: &str, report: &Routed<'_>) -> serde_json::Result<Record> {
+        let Routed { source, change, route, .. } = report;
+        let (keys, dropped_by) = destination(&route.end);
+        let asked_predicate = route.decisions.iter().any(|decision| matches!(decision.input, Input::Filter { .. }));
+        let passed = !source.predicates.is_empty() && !asked_predicate && dropped_by.is_none();
+        let occasion = Occasion::Event {
+            source: self.program.manifest.sources.iter().position(|ours| std::ptr::eq(ours, *source)).unwrap_or(0),
+            before: change.before().map(|object| self.json(&source.kind, object)).transpose()?,
+            after: change.after().map(|object| self.json(&source.kind, object)).transpose()?,
+            screened: !passed && !matches!(report.arrival, Arrival::Merged | Arrival::Again),
+            keys,
+            dropped_by,
+        };
+        self.record(controller, occasion, false)
+    }
+
+    /// `None` where no policy was asked.
+    pub fn reconcile(mut self, controller: &str, report: &Reconciled<'_>) -> serde_json::Result<Option<Record>> {
+        let [Decision { input: Input::Reconcile { key, object, attempt }, answer, .. }] = self.decisions else {
+            return Ok(None);
+        };
+        let object = object.as_ref().map(|(kind, object)| self.json(kind, object)).transpose()?;
+        let rejected = match &report.pass.end {
+            End::Failed(failure) if answer.is_ok() => Some(failure.kind.name().to_owned()),
+            _ => None,
+        };
+        let told = self.attempt(attempt);
+        let heard_secret = told != *attempt;
+        let occasion = Occasion::Reconcile { key: key.clone(), object, attempt: told, rejected };
+        self.record(controller, occasion, heard_secret).map(Some)
+    }
+
+    fn record(mut self, controller: &str, occasion: Occasion, heard_secret: bool) -> serde_json::Result<Record> {
+        let mut decisions = Vec::new();
+        for decision in self.decisions {
+            let reads = decision.reads.iter().map(|read| self.read(read)).collect::<serde_json::Result<_>>()?;
+            let withheld = self.withheld(decision).or(heard_secret.then_some(HEARD_SECRET));
+            let seed = decision.moment.seed.0.iter().map(|byte| format!("{byte:02x}"));
+            decisions.push(format::Decision {
+                policy: decision.policy.to_string(),
+                role: decision.input.role(),
+                now_ms: decision.moment.now_ms,
+                seed: (decision.used_random && withheld.is_none()).then(|| seed.collect()),
+                reads,
+                result: match withheld {
+                    Some(why) => Returned::Withheld(why.to_owned()),
+                    None => returned(&decision.answer, self.keep_secrets),
+                },
+            });
+        }
+        let (controller, time) = (controller.to_owned(), jiff::Timestamp::now());
+        Ok(Record { controller, time, occasion, redacted: self.redacted, decisions })
+    }
+
+    fn withheld(&self, decision: &Decision) -> Option<&'static str> {
+        let policy = &self.program.policies[&*decision.policy];
+        let sees_redacted = |(kind, object): (&Kind, &Object)| {
+            let text = self.without_secrets(kind, object);
+            text.and_then(|text| policy.fields_of(kind).project(&text)).is_some_and(|shown| shown.contains(REDACTED))
+        };
+        let may_hold_credential =
+            |action: &Action| redact::secret_body(action).is_some() || matches!(action, Action::Call { .. });
+        match &decision.answer {
+            _ if self.keep_secrets => None,
+            _ if self.redacted && redact::objects(decision).any(sees_redacted) => Some(SHOWN_SECRET),
+            Ok(Answer::Plan(plan)) if decision.used_random && plan.actions.iter().any(may_hold_credential) => {
+                Some(DREW_SECRET)
+            }
+            _ => None,
+        }
+    }
+
+    /// `None` if there is nothing to redact.
+    fn without_secrets(&self, kind: &Kind, object: &Object) -> Option<String> {
+        if self.keep_secrets || !kind.is_secret() && self.values.is_empty() {
+            return None;
+        }
+        let whole = object.to_value();
+        let mut value = whole.clone();
+        if kind.is_secret() {
+            redact::secret(&mut value);
+        }
+        self.values.scrub_value(&mut value);
+        // A Secret may well hold its own namespace or an object's name, and a record must still say what it is about.
+        for pointer in ["/apiVersion", "/kind", "/metadata/name", "/metadata/namespace"] {
+            value
+                .pointer_mut(pointer)
+                .into_iter()
+                .zip(whole.pointer(pointer))
+                .for_each(|(to, from)| to.clone_from(from));
+        }
+        (value != whole || whole.is_null()).then(|| value.to_string())
+    }
+
+    fn json(&mut self, kind: &Kind, object: &Object) -> serde_json::Result<Json> {
+        let redacted = self.without_secrets(kind, object);
+        self.redacted |= redacted.is_some();
+        RawValue::from_string(redacted.unwrap_or_else(|| object.show(&Fields::All)))
+    }
+
+    fn read(&mut self, read: &Read) -> serde_json::Result<format::Read> {
+        let (kind, objects) = (read.kind(), read.objects().iter());
+        let mut question = serde_json::to_value(match read {
+            Read::Get { key, .. } => Question::Get(key.clone()),
+            Read::Find { query, .. } => Question::Find(query.clone()),
+        })?;
+        self.values.scrub_value(&mut question);
+        Ok(format::Read {
+            api_version: kind.api_version.to_string(),
+            kind: kind.kind.to_string(),
+            question: serde_json::from_value(question)?,
+            objects: objects.map(|object| self.json(kind, object)).collect::<serde_json::Result<_>>()?,
+        })
+    }
+
+    /// A server may quote what it was sent, and a controller that writes Secrets may fetch them.
+    fn attempt(&self, attempt: &Attempt) -> Attempt {
+        let mut attempt = attempt.clone();
+        if self.keep_secrets {
+            return attempt;
+        }
+        for refusal in &mut attempt.refusals {
+            refusal.message = self.values.scrub(refusal.public_message()).into_owned();
+        }
+        // The request may have been made from a Secret that only an earlier pass read.
+        let (manifest, reconciler) = (&self.program.manifest, self.program.reconciler());
+        let shows_data = |kind: &Kind| kind.is_secret() && reconciler.fields_of(kind).below("data").is_some();
+        let handles_secrets = !self.values.is_empty()
+            || manifest.writes.keys().any(Kind::is_secret)
+            || manifest.sources.iter().any(|source| shows_data(&source.kind));
+        for progress in attempt.calls.values_mut() {
+            match progress {
+                Progress::Answered(response) => {
+                    if handles_secrets && !response.body.0.is_empty() {
+                        response.body = Body(REDACTED.into());
+                    }
+                    for (name, value) in &mut response.headers {
+                        let name = name.to_ascii_lowercase();
+                        let is_credential =
+                            ["cookie", "authorization", "token", "key"].iter().any(|word| name.contains(word));
+                        *value =
+                            if is_credential { REDACTED.to_owned() } else { self.values.scrub(value).into_owned() };
+                    }
+                }
+                Progress::Failed(why) => *why = self.values.scrub(why).into_owned(),
+                Progress::Unsent | Progress::Pending => {}
+            }
+        }
+        attempt
+    }
+}

@@ -1,0 +1,126 @@
+//! Turns a record into a case for `trimtab test`.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::bail;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::format::{Json, Occasion, Returned};
+use super::read::Entry;
+use super::replay::unfitness;
+use crate::decide::Attempt;
+use crate::manifest::API_VERSION;
+use crate::observe::dry_run::one_line;
+use crate::observe::redact::REDACTED;
+
+/// Structs keep their members in reading order.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Case<'a> {
+    api_version: &'a str,
+    kind: &'a str,
+    metadata: Value,
+    spec: Spec<'a>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Spec<'a> {
+    manifest: &'a [String],
+    controller: &'a str,
+    now: jiff::Timestamp,
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    cluster_scoped: BTreeSet<&'a str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    given: Vec<Value>,
+    steps: [Step<'a>; 1],
+}
+
+#[derive(Default, Serialize)]
+struct Step<'a> {
+    #[serde(skip_serializing_if = "Value::is_null")]
+    event: Value,
+    #[serde(skip_serializing_if = "Value::is_null")]
+    reconcile: Value,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    attempt: Option<&'a Attempt>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    seed: Option<&'a str>,
+    expect: Value,
+}
+
+/// The case expects what was recorded. `manifests` are paths as the case is to name them.
+pub fn to_test(entry: &Entry, manifests: &[String]) -> anyhow::Result<String> {
+    let Entry { id, record, controller, .. } = entry;
+    if let Some(why) = record.decisions.iter().find_map(|decision| unfitness(decision, false)) {
+        bail!("record {id} cannot become a case: {why}");
+    }
+    let value = |json: &Json| serde_json::from_str::<Value>(json.get());
+    let mut objects =
+        Vec::from_iter(record.decisions.iter().flat_map(|decision| &decision.reads).flat_map(|read| &read.objects));
+    let failure = record.decisions.iter().find_map(|decision| match &decision.result {
+        Returned::Failure { kind, .. } => Some(kind),
+        _ => None,
+    });
+    let mut step =
+        Step { seed: record.decisions.iter().find_map(|decision| decision.seed.as_deref()), ..Step::default() };
+    match &record.occasion {
+        Occasion::Event { screened: false, .. } => {
+            bail!("record {id} cannot become a case: its event went past the predicates, as none does in a case")
+        }
+        Occasion::Event { before, after, keys, dropped_by, .. } => {
+            for (side, object) in [("before", before), ("after", after)] {
+                object.iter().try_for_each(|json| value(json).map(|object| step.event[side] = object))?;
+            }
+            step.expect = json!({"keys": keys, "droppedBy": dropped_by});
+        }
+        Occasion::Reconcile { key, object, attempt, rejected } => {
+            objects.extend(object);
+            (step.reconcile, step.attempt) = (json!(key), Some(attempt).filter(|told| **told != Attempt::default()));
+            if let Some(Returned::Plan(plan)) = record.decisions.first().map(|decision| &decision.result) {
+                step.expect = json!(plan);
+                accept_any_redacted(&mut step.expect);
+            }
+            rejected.iter().for_each(|kind| step.expect["failure"] = json!(kind));
+        }
+    }
+    failure.iter().for_each(|kind| step.expect["failure"] = json!(kind));
+
+    let mut given = BTreeMap::new();
+    for object in objects.into_iter().map(value) {
+        let object = object?;
+        let address =
+            [&object["kind"], &object["apiVersion"], &object["metadata"]["namespace"], &object["metadata"]["name"]];
+        given.insert(address.map(Value::to_string), object);
+    }
+    let now_ms = record.decisions.last().map(|decision| jiff::Timestamp::from_millisecond(decision.now_ms as i64));
+    let spec = Spec {
+        manifest: manifests,
+        controller: &controller.name,
+        now: now_ms.transpose()?.unwrap_or(record.time),
+        cluster_scoped: controller
+            .sources
+            .iter()
+            .filter(|source| !source.namespaced)
+            .map(|source| &*source.kind)
+            .collect(),
+        given: given.into_values().collect(),
+        steps: [step],
+    };
+    let case =
+        Case { api_version: API_VERSION, kind: "Test", metadata: json!({"name": format!("recorded-{id}")}), spec };
+    let about =
+        format!("{} of {}", if entry.is_event() { "An event" } else { "A reconcile" }, one_line(&entry.subject()));
+    let yaml = serde_saphyr::to_string(&case)?;
+    Ok(format!("# {about}. It expects what was recorded; `manifest` is relative to this file.\n{yaml}"))
+}
+
+fn accept_any_redacted(pattern: &mut Value) {
+    match pattern {
+        Value::String(text) if text.contains(REDACTED) => *pattern = json!({"$exists": true}),
+        Value::Array(items) => items.iter_mut().for_each(accept_any_redacted),
+        Value::Object(members) => members.values_mut().for_each(accept_any_redacted),
+        _ => {}
+    }
+}

@@ -1,0 +1,143 @@
+//! Who owns which field, for server-side apply. With no schema, a list is one field.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Value, json};
+
+use super::{conflict, items};
+use crate::model::ApiError;
+use crate::model::{FieldPath, same_value};
+
+type Path = Vec<String>;
+
+/// An apply and another write of the same name are two managers.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Manager {
+    pub name: String,
+    pub applies: bool,
+    pub status: bool,
+}
+
+#[derive(Clone, Default)]
+pub struct Managers(BTreeMap<Manager, BTreeSet<Path>>);
+
+impl Managers {
+    /// A write that is no apply takes each field that it changed.
+    pub fn update(&mut self, name: &str, before: &Value, after: &Value) {
+        let (before, after) = (leaves(before), leaves(after));
+        let kept = |path: &Path| before.get(path).zip(after.get(path)).is_some_and(|(a, b)| same_value(a, b));
+        self.0.values_mut().for_each(|owned| owned.retain(kept));
+        let manager = Manager { name: name.to_owned(), applies: false, status: false };
+        self.0.entry(manager).or_default().extend(after.keys().filter(|path| !kept(path)).cloned());
+    }
+
+    /// Sets the applied fields, and removes those that only this manager had and now leaves out.
+    pub fn apply(
+        &mut self,
+        manager: Manager,
+        object: &mut Value,
+        applied: &Value,
+        force: bool,
+    ) -> Result<(), ApiError> {
+        let (wanted, current) = (leaves(applied), leaves(object));
+        let earlier = self.0.remove(&manager).unwrap_or_default();
+        let changes = |path: &Path| {
+            wanted.get(path).is_some_and(|new| current.get(path).is_some_and(|old| !same_value(old, new)))
+        };
+        for (other, owned) in &mut self.0 {
+            if let Some(path) = owned.iter().find(|path| !force && changes(path)) {
+                return Err(conflict(format!(
+                    "Apply failed: conflict with {:?}: {}",
+                    other.name,
+                    FieldPath(path.clone())
+                )));
+            }
+            owned.retain(|path| !changes(path));
+        }
+        let is_owned = |path: &Path| wanted.contains_key(path) || self.0.values().any(|owned| owned.contains(path));
+        earlier.iter().filter(|path| !is_owned(path)).for_each(|path| remove(object, path));
+        // Lists keep the order in which their items were applied.
+        in_order(applied).into_iter().for_each(|(path, value)| set(object, &path, value));
+        self.0.insert(manager, wanted.into_keys().collect());
+        Ok(())
+    }
+}
+
+/// The two lists whose items every kind merges by name.
+fn is_keyed(path: &[String]) -> bool {
+    matches!(path, [first, second] if first == "metadata" && (second == "finalizers" || second == "ownerReferences"))
+}
+
+fn item_name(item: &Value) -> &str {
+    item.as_str().or(item["uid"].as_str()).unwrap_or_default()
+}
+
+fn leaves(object: &Value) -> BTreeMap<Path, &Value> {
+    in_order(object).into_iter().collect()
+}
+
+fn in_order(object: &Value) -> Vec<(Path, &Value)> {
+    fn collect<'a>(value: &'a Value, path: &mut Path, found: &mut Vec<(Path, &'a Value)>) {
+        let below: Vec<(&str, &Value)> = match value {
+            Value::Null => return,
+            _ if is_keyed(path) => {
+                let named = |item| ([path.as_slice(), &[item_name(item).to_owned()]].concat(), item);
+                return found.extend(items(value).iter().map(named));
+            }
+            Value::Object(members) if !members.is_empty() => {
+                members.iter().map(|(name, v)| (name.as_str(), v)).collect()
+            }
+            _ => return found.push((path.clone(), value)),
+        };
+        for (name, value) in below {
+            let is_identity = match path.as_slice() {
+                [] => matches!(name, "apiVersion" | "kind"),
+                [parent] => parent == "metadata" && matches!(name, "name" | "namespace" | "uid" | "resourceVersion"),
+                _ => false,
+            };
+            if !is_identity {
+                path.push(name.to_owned());
+                collect(value, path, found);
+                path.pop();
+            }
+        }
+    }
+    let mut found = Vec::new();
+    collect(object, &mut Vec::new(), &mut found);
+    found
+}
+
+fn set(object: &mut Value, path: &[String], value: &Value) {
+    let keyed = path.len() == 3 && is_keyed(&path[..2]);
+    let slot = path[..path.len() - usize::from(keyed)].iter().fold(object, |parent, name| {
+        if !parent.is_object() {
+            *parent = json!({});
+        }
+        &mut parent[name]
+    });
+    if keyed {
+        let mut list = items(slot).to_vec();
+        match list.iter_mut().find(|item| item_name(item) == path[2]) {
+            Some(item) => *item = value.clone(),
+            None => list.push(value.clone()),
+        }
+        *slot = list.into();
+    } else if !(slot.is_object() && value.is_object()) {
+        *slot = value.clone();
+    }
+}
+
+/// Also removes the maps that this empties.
+fn remove(parent: &mut Value, path: &[String]) {
+    match (parent, path) {
+        (Value::Array(list), [name]) => list.retain(|item| item_name(item) != name),
+        (Value::Object(members), [name, rest @ ..]) => {
+            let Some(member) = members.get_mut(name) else { return };
+            remove(member, rest);
+            if member.as_object().map_or(rest.is_empty(), serde_json::Map::is_empty) {
+                members.remove(name);
+            }
+        }
+        _ => {}
+    }
+}

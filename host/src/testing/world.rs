@@ -1,0 +1,250 @@
+//! The world of one run of a case: the server, the clock, the scripts, and a journal of what was done to them.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::{BoxFuture, pending, ready};
+use parking_lot::{Mutex, MutexGuard};
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use super::case::Case;
+use super::http::{Script, described};
+use super::matching::matches;
+use super::refuse::{Rule, verb};
+use super::server::Server;
+use crate::controller::Environment;
+use crate::decide::{Call, Moment, Seed};
+use crate::model::{ApiError, CallHandle, Notice, Written};
+use crate::model::{FieldPath, Kind, KindInfo, Object, Progress, Refusal, Request, Target, Time, changed_paths};
+use crate::model::{Subresource, Write};
+
+/// What goes wrong at one write, counted from 0 within a `settle`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    RestartAfter(usize),
+    Refuse(usize),
+}
+
+/// The message of a [`Fault::Refuse`].
+pub const INJECTED: &str = "refused once by --faults";
+
+type Done = Box<dyn FnOnce(Progress) + Send>;
+
+pub struct World(Mutex<State>);
+
+pub struct State {
+    pub server: Server,
+    pub rules: Vec<Rule>,
+    pub fault: Option<Fault>,
+    pub journal: Journal,
+    start_ms: u64,
+    now: Time,
+    seed: u64,
+    moments: u64,
+    scripts: Vec<Script>,
+    /// By when they next move on, then in the order in which they were made.
+    calls: BTreeMap<(Time, u64), PendingCall>,
+    serial: u64,
+}
+
+/// What happened in one `settle`.
+#[derive(Default)]
+pub struct Journal {
+    pub writes: Vec<Sent>,
+    pub events: Vec<Value>,
+    pub requests: Vec<Value>,
+    /// What the case cannot go on from.
+    pub fatal: Option<String>,
+}
+
+pub struct Sent {
+    pub verb: &'static str,
+    pub target: Target,
+    pub subresource: Option<&'static str>,
+    pub result: Reply,
+}
+
+pub enum Reply {
+    Unchanged,
+    /// No fields if the object came or went.
+    Changed(Vec<FieldPath>),
+    Refused {
+        refusal: Refusal,
+        scripted: bool,
+    },
+}
+
+impl std::fmt::Display for Sent {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} {}", self.verb, self.target)?;
+        match &self.result {
+            Reply::Changed(fields) if !fields.is_empty() => {
+                write!(f, ": {}", fields.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "))
+            }
+            Reply::Refused { refusal, .. } => write!(f, ": {} {}: {}", refusal.code, refusal.reason, refusal.message),
+            _ => Ok(()),
+        }
+    }
+}
+
+struct PendingCall {
+    request: Request,
+    /// Known once it has been sent.
+    result: Option<Progress>,
+    done: Done,
+    handle: Weak<()>,
+}
+
+impl World {
+    pub fn new(case: &Case, server: Server, seed: u64) -> Arc<Self> {
+        Arc::new(Self(Mutex::new(State {
+            server,
+            rules: Vec::new(),
+            fault: None,
+            journal: Journal::default(),
+            start_ms: case.now_ms,
+            now: Time::ZERO,
+            seed,
+            moments: 0,
+            scripts: case.http.clone(),
+            calls: BTreeMap::new(),
+            serial: 0,
+        })))
+    }
+
+    /// Must not be held while a controller or an informer is called.
+    pub fn lock(&self) -> MutexGuard<'_, State> {
+        self.0.lock()
+    }
+
+    /// Sends the requests and brings the answers that are due.
+    pub fn move_calls(&self) {
+        loop {
+            let Some((done, progress)) = self.lock().next_answer() else { return };
+            done(progress);
+        }
+    }
+}
+
+impl State {
+    pub fn move_clock_to(&mut self, now: Time) {
+        self.now = self.now.max(now);
+        self.server.now_ms = self.start_ms + self.now.as_millis() as u64;
+    }
+
+    pub fn next_call_due(&self) -> Option<Time> {
+        self.calls.keys().next().map(|(due, _)| *due)
+    }
+
+    fn next_answer(&mut self) -> Option<(Done, Progress)> {
+        loop {
+            let ((due, serial), mut call) =
+                self.calls.first_entry().filter(|entry| entry.key().0 <= self.now)?.remove_entry();
+            if call.handle.strong_count() == 0 {
+                continue;
+            }
+            if let Some(progress) = call.result {
+                return Some((call.done, progress));
+            }
+            let request = described(&call.request);
+            match self.scripts.iter_mut().find(|script| matches(&script.request, &request)) {
+                Some(script) => {
+                    let (delay, progress) = script.answer(&call.request);
+                    call.result = Some(progress);
+                    self.calls.insert((due + delay, serial), call);
+                }
+                None => drop(
+                    self.journal
+                        .fatal
+                        .get_or_insert(format!("unscripted request: nothing under `http` matches {:?}", call.request)),
+                ),
+            }
+            self.journal.requests.push(request);
+        }
+    }
+
+    fn write(&mut self, write: &Write) -> Result<Written, ApiError> {
+        let injected = || ApiError::new(500, "InternalError", INJECTED);
+        let scripted = (self.fault == Some(Fault::Refuse(self.journal.writes.len()))).then(injected);
+        let scripted = scripted.or_else(|| self.rules.iter_mut().find_map(|rule| rule.refuse(write)));
+        let commits = self.server.log().len();
+        let reply = scripted.clone().map_or_else(|| self.server.write(write), Err);
+        let result = match (&reply, self.server.log().get(commits)) {
+            (Err(error), _) => {
+                if error.reason == Server::UNSUPPORTED && scripted.is_none() {
+                    self.journal.fatal.get_or_insert(format!("{}: {}", write.target, error.message));
+                }
+                Reply::Refused { refusal: error.clone().against(&write.target), scripted: scripted.is_some() }
+            }
+            (Ok(_), None) => Reply::Unchanged,
+            (Ok(_), Some(commit)) => {
+                let sides = commit.before.as_ref().zip(commit.after());
+                Reply::Changed(
+                    sides
+                        .map(|(before, after)| changed_paths(&before.to_value(), &after.to_value()))
+                        .unwrap_or_default(),
+                )
+            }
+        };
+        let subresource = write.subresource.map(Subresource::name);
+        self.journal.writes.push(Sent { verb: verb(write), target: write.target.clone(), subresource, result });
+        reply
+    }
+}
+
+impl Environment for World {
+    fn now(&self) -> Time {
+        self.lock().now
+    }
+
+    fn moment(&self) -> Moment {
+        let mut state = self.lock();
+        state.moments += 1;
+        let seed = Sha256::new_with_prefix(state.seed.to_le_bytes()).chain_update(state.moments.to_le_bytes());
+        Moment { now_ms: state.server.now_ms, seed: Seed(seed.finalize().into()) }
+    }
+
+    fn kind_info(&self, kind: &Kind) -> KindInfo {
+        self.lock().server.kinds.kind_info(kind)
+    }
+
+    fn nudge(&self) {}
+
+    fn blocking(&self, work: Box<dyn FnOnce() + Send>) -> BoxFuture<'_, ()> {
+        async { work() }.boxed()
+    }
+
+    fn fetch<'a>(&'a self, target: &'a Target) -> BoxFuture<'a, Result<Option<Object>, ApiError>> {
+        ready(Ok(self.lock().server.get(target).cloned())).boxed()
+    }
+
+    /// The only future that does not finish at once is the write after which the host dies.
+    fn write<'a>(&'a self, write: &'a Write) -> BoxFuture<'a, Result<Written, ApiError>> {
+        let mut state = self.lock();
+        let dies = state.fault == Some(Fault::RestartAfter(state.journal.writes.len()));
+        let reply = state.write(write);
+        if dies { pending().boxed() } else { ready(reply).boxed() }
+    }
+
+    fn notify(&self, Notice { target, warning, reason, message, .. }: Notice) {
+        let level = if warning { "Warning" } else { "Normal" };
+        let event = json!({"target": target, "type": level, "reason": reason, "message": message});
+        let events = &mut self.lock().journal.events;
+        if !events.contains(&event) {
+            events.push(event);
+        }
+    }
+
+    fn call(&self, call: Call, delay: Duration, done: Done) -> CallHandle {
+        let (mut state, handle) = (self.lock(), Arc::new(()));
+        state.serial += 1;
+        let slot = (state.now + delay, state.serial);
+        state
+            .calls
+            .insert(slot, PendingCall { request: call.request, result: None, done, handle: Arc::downgrade(&handle) });
+        Box::new(handle)
+    }
+}
