@@ -2,7 +2,7 @@
 
 mod api;
 mod call;
-mod diff;
+pub mod diff;
 mod fields;
 mod kind;
 pub mod limits;
