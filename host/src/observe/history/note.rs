@@ -181,7 +181,7 @@ impl Draft {
 }
 
 /// What a query asks for, in words.
-pub fn terms(QueryText { namespace, labels, owner_uid, fields }: &QueryText) -> String {
+pub fn terms(QueryText { namespace, labels, owner_uid, fields, .. }: &QueryText) -> String {
     let mut text = String::new();
     for (word, term) in [(" in ", namespace), (" labelled ", labels), (" owned by ", owner_uid)] {
         term.iter().for_each(|term| text.extend([word, term]));

@@ -75,11 +75,13 @@ impl View for Answers<'_> {
 
     fn find(&mut self, kind: &Kind, query: &Query) -> Result<Vec<Object>, Failure> {
         let question = (kind.clone(), query.clone());
+        #[allow(clippy::needless_update)] // SHIM
         let text = || QueryText {
             namespace: query.namespace.clone(),
             labels: (!query.labels.is_empty()).then(|| query.labels.to_string()),
             owner_uid: query.owner_uid.clone(),
             fields: query.fields.iter().map(|(path, value)| (path.to_string(), value.clone())).collect(),
+            ..QueryText::default()
         };
         self.look_up(|told| told.finds.get(&question).cloned(), || format!("every {}{}", kind.kind, terms(&text())))
     }
