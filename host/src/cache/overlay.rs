@@ -71,7 +71,7 @@ pub struct Overlay {
     kinds: BTreeMap<Kind, BTreeMap<Key, Entry>>,
     /// The UIDs of recent deletions. An object can come back into an informer that lacks it: a late watch may still
     /// have to bring its return to the selector, and a reload may switch to a watch that is further behind.
-    dead: HashSet<u64>,
+    dead: Arc<HashSet<u64>>,
     dead_until: VecDeque<(Time, u64)>,
 }
 
@@ -84,7 +84,7 @@ impl Overlay {
     pub fn insert(&mut self, kind: &Kind, mut new: Unechoed, now: Time) {
         let object = new.known.object();
         let uid = digest(object.uid());
-        if matches!(new.known, Known::Gone(_)) && self.dead.insert(uid) {
+        if matches!(new.known, Known::Gone(_)) && Arc::make_mut(&mut self.dead).insert(uid) {
             self.dead_until.push_back((now + TOMBSTONE_TTL, uid));
         }
         let entries = self.kinds.entry(kind.clone()).or_default();
@@ -113,29 +113,13 @@ impl Overlay {
 
     pub fn tick(&mut self, now: Time) {
         while let Some((_, uid)) = self.dead_until.pop_front_if(|(until, _)| *until <= now) {
-            self.dead.remove(&uid);
+            Arc::make_mut(&mut self.dead).remove(&uid);
         }
-    }
-
-    fn is_alive(&self, object: &Object) -> bool {
-        self.dead.is_empty() || !self.dead.contains(&digest(object.uid()))
     }
 
     pub fn get(&self, informers: &[Arc<Informer>], kind: &Kind, key: &Key) -> Option<Object> {
         let known = self.kinds.get(kind).and_then(|entries| entries.get(key)).map(|entry| &entry.latest.known);
-        let through = |informer: &Arc<Informer>| {
-            let store = informer.store();
-            match known {
-                Some(known) if !known.is_in(&store) => known.seen_through(informer).cloned(),
-                _ => store.get(key).cloned(),
-            }
-        };
-        let newest = informers
-            .iter()
-            .filter(|informer| informer.scope.covers(key))
-            .filter_map(through)
-            .max_by_key(Object::version);
-        newest.filter(|object| self.is_alive(object))
+        newest(informers, key, known).filter(|object| is_alive(&self.dead, object))
     }
 
     /// The state that is laid over the informers, whichever of them show it.
@@ -143,41 +127,13 @@ impl Overlay {
         Some(self.kinds.get(kind)?.get(key)?.latest.known.object())
     }
 
-    /// In key order.
-    pub fn find(&self, informers: &[Arc<Informer>], kind: &Kind, query: &Query) -> Vec<Object> {
+    /// Copies what a query needs of the overlay, so that the stores can be searched with no lock on it.
+    pub fn search(&self, kind: &Kind, query: &Query) -> Search {
         let first = Key::new(query.namespace.as_deref(), "");
         let within = |key: &Key| query.namespace.is_none() || key.namespace() == first.namespace();
         let entries = self.kinds.get(kind).into_iter().flat_map(|entries| entries.range(first.clone()..));
-        let entries: Vec<_> =
-            entries.take_while(|(key, _)| within(key)).map(|(_, entry)| &entry.latest.known).collect();
-        let mut found = Vec::new();
-        let mut searched = 0;
-        for informer in informers.iter().filter(|informer| query.namespace.is_none() || informer.scope.covers(&first)) {
-            searched += 1;
-            informer.find(query, |store, cached| {
-                let ahead: Vec<_> = entries.iter().filter(|known| !known.is_in(store)).collect();
-                let hidden =
-                    |object: &Object| ahead.binary_search_by(|known| known.object().key().cmp(object.key())).is_ok();
-                found.extend(cached.into_iter().filter(|object| !hidden(object)));
-                let written = ahead.iter().filter_map(|known| known.seen_through(informer));
-                found.extend(written.filter(|object| query.matches(object)).cloned());
-            });
-        }
-        if searched > 1 || !entries.is_empty() {
-            found.sort_by(|a, b| a.key().cmp(b.key()).then(b.version().cmp(&a.version())));
-            found.dedup_by(|later, kept| later.key() == kept.key());
-        }
-        found.retain(|object| self.is_alive(object));
-        if searched == 1 {
-            return found;
-        }
-        // Where informers overlap, another may have a newer state that no longer matches.
-        let newest =
-            |object: Object| match informers.iter().filter(|informer| informer.scope.covers(object.key())).count() {
-                1 => Some(object),
-                _ => self.get(informers, kind, object.key()).filter(|newest| query.matches(newest)),
-            };
-        found.into_iter().filter_map(newest).collect()
+        let entries = entries.take_while(|(key, _)| within(key)).map(|(_, entry)| entry.latest.known.clone());
+        Search { entries: entries.collect(), dead: self.dead.clone() }
     }
 
     /// Drops the key's states that every informer has caught up with, and returns those that a list may have skipped.
@@ -218,6 +174,68 @@ impl Overlay {
     pub fn count(&self) -> usize {
         self.kinds.values().map(BTreeMap::len).sum()
     }
+}
+
+/// The overlay's part in answering one query.
+pub struct Search {
+    /// In key order.
+    entries: Vec<Known>,
+    dead: Arc<HashSet<u64>>,
+}
+
+impl Search {
+    /// In key order.
+    pub fn run(&self, informers: &[Arc<Informer>], query: &Query) -> Vec<Object> {
+        let (Self { entries, dead }, first) = (self, Key::new(query.namespace.as_deref(), ""));
+        let mut found = Vec::new();
+        let mut searched = 0;
+        for informer in informers.iter().filter(|informer| query.namespace.is_none() || informer.scope.covers(&first)) {
+            searched += 1;
+            informer.find(query, |store, cached| {
+                let ahead: Vec<_> = entries.iter().filter(|known| !known.is_in(store)).collect();
+                let hidden =
+                    |object: &Object| ahead.binary_search_by(|known| known.object().key().cmp(object.key())).is_ok();
+                found.extend(cached.into_iter().filter(|object| !hidden(object)));
+                let written = ahead.iter().filter_map(|known| known.seen_through(informer));
+                found.extend(written.filter(|object| query.matches(object)).cloned());
+            });
+        }
+        if searched > 1 || !entries.is_empty() {
+            found.sort_by(|a, b| a.key().cmp(b.key()).then(b.version().cmp(&a.version())));
+            found.dedup_by(|later, kept| later.key() == kept.key());
+        }
+        found.retain(|object| is_alive(dead, object));
+        if searched == 1 {
+            return found;
+        }
+        // Where informers overlap, another may have a newer state that no longer matches.
+        let current =
+            |object: Object| match informers.iter().filter(|informer| informer.scope.covers(object.key())).count() {
+                1 => Some(object),
+                _ => {
+                    let known = entries.binary_search_by(|known| known.object().key().cmp(object.key())).ok();
+                    newest(informers, object.key(), known.map(|index| &entries[index]))
+                        .filter(|newest| is_alive(dead, newest) && query.matches(newest))
+                }
+            };
+        found.into_iter().filter_map(current).collect()
+    }
+}
+
+/// The newest state that any informer shows, with `known` laid over those that have not come so far.
+fn newest(informers: &[Arc<Informer>], key: &Key, known: Option<&Known>) -> Option<Object> {
+    let through = |informer: &Arc<Informer>| {
+        let store = informer.store();
+        match known {
+            Some(known) if !known.is_in(&store) => known.seen_through(informer).cloned(),
+            _ => store.get(key).cloned(),
+        }
+    };
+    informers.iter().filter(|informer| informer.scope.covers(key)).filter_map(through).max_by_key(Object::version)
+}
+
+fn is_alive(dead: &HashSet<u64>, object: &Object) -> bool {
+    dead.is_empty() || !dead.contains(&digest(object.uid()))
 }
 
 #[cfg(test)]

@@ -11,7 +11,7 @@ use tokio::sync::{Notify, watch};
 
 use super::api::Request;
 use super::{Api, Task, jittered};
-use crate::controller::queue::Backoff;
+use crate::model::Backoff;
 use crate::model::{Key, Kind, KindInfo};
 
 const RETRY: Backoff = Backoff { first: Duration::from_millis(250), longest: Duration::from_secs(10) };

@@ -12,7 +12,7 @@ use tokio::time::Instant;
 use super::api::Request;
 use super::rate::Bucket;
 use super::{Api, Resource, Term};
-use crate::controller::queue::Backoff;
+use crate::model::Backoff;
 use crate::model::{ApiError, Notice};
 use crate::model::{Key, timestamp, truncated};
 

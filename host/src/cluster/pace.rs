@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::jittered;
-use crate::controller::queue::Backoff;
+use crate::model::Backoff;
 
 /// A watch that lasted this long has worked, whatever ended it.
 pub(super) const HEALTHY: Duration = Duration::from_secs(5);

@@ -6,17 +6,10 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::controller::queue::{Arrival, HotLoop, Turn, Waits};
+use super::queue::{Arrival, HotLoop, Turn, Waits};
 use crate::decide::{Decision, Route};
 use crate::manifest::{Program, Source};
 use crate::model::{Change, Failure, FieldPath, Key, Kind, KindInfo, Object, Outcome, Refusal, Target, Time};
-
-impl super::Controller {
-    /// The clock that `Waits::due` is on.
-    pub fn now(&self) -> Time {
-        self.environment.now()
-    }
-}
 
 /// Called with no lock of the controller held. `changed` holds up the watch, so it must be quick.
 pub trait Observer: Send + Sync {

@@ -3,13 +3,14 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::{Controller, Wiring};
+use super::shared::Shared;
+use super::wiring::Wiring;
 use crate::decide::View;
 use crate::model::{Failure, FailureKind, Key, Kind, KindInfo, Object, Query, Target, limits};
 
 /// Lasts over the repeats of one decision.
 pub(super) struct CacheView {
-    controller: Arc<Controller>,
+    shared: Arc<Shared>,
     pub wiring: Arc<Wiring>,
     /// The key whose reads are dependencies.
     reader: Option<Key>,
@@ -19,8 +20,8 @@ pub(super) struct CacheView {
 }
 
 impl CacheView {
-    pub fn new(controller: &Arc<Controller>, wiring: Arc<Wiring>, reader: Option<Key>) -> Self {
-        Self { controller: controller.clone(), wiring, reader, fetched: HashMap::new(), wanted: None }
+    pub fn new(shared: &Arc<Shared>, wiring: Arc<Wiring>, reader: Option<Key>) -> Self {
+        Self { shared: shared.clone(), wiring, reader, fetched: HashMap::new(), wanted: None }
     }
 
     /// Whether a call stopped for an object, so that its result counts for nothing.
@@ -32,7 +33,7 @@ impl CacheView {
     pub async fn fetch(&mut self) {
         let Some(target) = self.wanted.take() else { return };
         let failure = |error| Failure::new(FailureKind::Unanswered, format!("could not get {target}: {error}"));
-        let result = self.controller.environment.fetch(&target).await.map_err(failure);
+        let result = self.shared.environment.fetch(&target).await.map_err(failure);
         let granted = |object: &Object| {
             self.wiring.program.manifest.sources_of(&target.kind).any(|source| source.selects(object))
         };
@@ -47,14 +48,16 @@ impl CacheView {
 
 impl View for CacheView {
     fn kind_info(&self, kind: &Kind) -> KindInfo {
-        self.controller.environment.kind_info(kind)
+        self.shared.environment.kind_info(kind)
     }
 
     fn get(&mut self, kind: &Kind, key: &Key) -> Result<Option<Object>, Failure> {
         let cached = {
             // One lock for both, so that a change comes either before the read or after the dependency.
-            let mut state = self.controller.state.lock();
-            self.tracker(kind).inspect(|reader| state.dependents.add_get(reader, kind, key));
+            let mut state = self.shared.state();
+            if let Some(reader) = self.tracker(kind) {
+                state.records.note_get(reader, kind, key);
+            }
             state.get(kind, key)
         };
         let mut sources = self.wiring.program.manifest.sources_of(kind);
@@ -75,8 +78,6 @@ impl View for CacheView {
     }
 
     fn find(&mut self, kind: &Kind, query: &Query) -> Result<Vec<Object>, Failure> {
-        let mut state = self.controller.state.lock();
-        self.tracker(kind).inspect(|reader| state.dependents.add_find(reader, kind, query));
-        Ok(state.find(kind, query))
+        Ok(self.shared.find(kind, query, self.tracker(kind)))
     }
 }

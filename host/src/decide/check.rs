@@ -112,7 +112,9 @@ impl<'a> Checker<'a> {
         let (mut seen, mut by_uid) = (HashMap::new(), HashMap::new());
         let mut saw = |kind: &'a Kind, key: &Key, object: Option<&'a Object>| {
             seen.entry(Target::new(kind, key)).or_insert_with(|| object.cloned());
-            by_uid.extend(object.map(|object| (object.uid(), (kind, object))));
+            if let Some(object) = object {
+                by_uid.insert(object.uid(), (kind, object));
+            }
         };
         if let Some((kind, object)) = subject {
             saw(kind, object.key(), Some(object));
@@ -121,7 +123,9 @@ impl<'a> Checker<'a> {
             match read {
                 Read::Get { kind, key, object } => saw(kind, key, object.as_ref()),
                 Read::Find { kind, objects, .. } => {
-                    objects.iter().for_each(|object| saw(kind, object.key(), Some(object)))
+                    for object in objects {
+                        saw(kind, object.key(), Some(object));
+                    }
                 }
             }
         }
@@ -208,7 +212,9 @@ impl<'a> Checker<'a> {
 
     /// The target as the cache would name it, if the manifest lets the controller do that there.
     fn address(&self, kind: &Kind, key: &Key, verb: Option<Verb>) -> Result<Target, Failure> {
-        verb.map_or(Ok(()), |verb| self.require(kind, verb))?;
+        if let Some(verb) = verb {
+            self.require(kind, verb)?;
+        }
         let kind_info = self.view.kind_info(kind);
         let target = Target::new(kind, &kind_info.scoped(key));
         let namespace = target.key.namespace();
@@ -297,7 +303,9 @@ impl<'a> Checker<'a> {
             return self.existing(&target, None);
         }
         let current = self.current(&target).cloned();
-        current.iter().try_for_each(|current| self.keeps_controller(&target, object, current, manager.is_none()))?;
+        if let Some(current) = &current {
+            self.keeps_controller(&target, object, current, manager.is_none())?;
+        }
         self.whole_object(&target, object, current.as_ref())?;
         self.written.insert(target.clone());
         Ok(target)

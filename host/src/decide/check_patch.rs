@@ -74,7 +74,9 @@ pub(super) fn patched(format: PatchFormat, body: &Value, current: &Value) -> Opt
     if format == PatchFormat::Json {
         let operations = Vec::<PatchOperation>::deserialize(body).ok()?;
         // Each copy can double the object, so the server, which has a limit for that, is left to try them.
-        operations.iter().all(|operation| !matches!(operation, PatchOperation::Copy(_))).then_some(())?;
+        if operations.iter().any(|operation| matches!(operation, PatchOperation::Copy(_))) {
+            return None;
+        }
         json_patch::patch_unsafe(&mut result, &operations).ok()?;
     } else {
         json_patch::merge(&mut result, body);

@@ -5,11 +5,20 @@ use sha2::{Digest, Sha256};
 
 use super::check_patch::{Reach, patched};
 use super::owners::references;
-use crate::model::{Action, KindInfo, Object, PatchFormat, Target, changed_paths, same_value, timestamp, truncated};
+use crate::model::{
+    Action, Kind, KindInfo, Object, PatchFormat, Target, changed_paths, same_value, timestamp, truncated,
+};
 use crate::model::{Operation, Subresource, Write};
 
 /// The API server's limit.
 const LONGEST_MANAGER: usize = 128;
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "{0} has no status subresource, so writing an observedGeneration to its status raises the generation and \
+     never ends; add `subresources: {{status: {{}}}}` to its CRD, or leave the field out"
+)]
+pub struct GenerationLoop(Kind);
 
 /// What an action is lowered against.
 pub struct Lowering<'a> {
@@ -38,8 +47,8 @@ pub struct Lowered {
 }
 
 impl Lowering<'_> {
-    /// `None` if the action would change nothing. The error says why it must not be sent.
-    pub fn lower(&self, action: &Action) -> Result<Option<Lowered>, String> {
+    /// `None` if the action would change nothing.
+    pub fn lower(&self, action: &Action) -> Result<Option<Lowered>, GenerationLoop> {
         match action {
             Action::Create { object } => Ok(Some(Lowered {
                 predicted: Some(object.clone()),
@@ -53,7 +62,7 @@ impl Lowering<'_> {
         }
     }
 
-    fn change(&self, action: &Action, current: &Object) -> Result<Option<Lowered>, String> {
+    fn change(&self, action: &Action, current: &Object) -> Result<Option<Lowered>, GenerationLoop> {
         let uid = current.uid().to_owned();
         match action {
             Action::Patch { subresource, format, body, .. } => {
@@ -69,9 +78,9 @@ impl Lowering<'_> {
                     propagation: *propagation,
                     grace_seconds: *grace_seconds,
                 };
-                Ok((!current.is_terminating() || hastens).then(|| self.plain(None, delete)))
+                Ok(if current.is_terminating() && !hastens { None } else { Some(self.plain(None, delete)) })
             }
-            Action::Evict { .. } => Ok((!current.is_terminating()).then(|| self.plain(None, Operation::Evict { uid }))),
+            Action::Evict { .. } if !current.is_terminating() => Ok(Some(self.plain(None, Operation::Evict { uid }))),
             Action::SetCondition { name, status, reason, message, .. } => {
                 let conditions = self.with_condition(current, name, Action::condition_text(*status), reason, message);
                 let body = json!({"status": {"conditions": conditions}});
@@ -82,8 +91,10 @@ impl Lowering<'_> {
                 if current.finalizers().any(|ours| ours == **name) == adding {
                     return Ok(None);
                 }
-                let others = current.finalizers().filter(|ours| ours != name);
-                let finalizers: Vec<_> = others.chain(adding.then(|| name.into())).collect();
+                let mut finalizers: Vec<_> = current.finalizers().filter(|ours| ours != name).collect();
+                if adding {
+                    finalizers.push(name.into());
+                }
                 self.patch(current, None, PatchFormat::Merge, &json!({"metadata": {"finalizers": finalizers}}), true)
             }
             _ => Ok(None),
@@ -102,11 +113,17 @@ impl Lowering<'_> {
         if name.len() <= LONGEST_MANAGER {
             return name;
         }
-        let digest = format!("{:x}", Sha256::digest(&name));
+        let digest = hex::encode(Sha256::digest(&name));
         format!("{}-{}", truncated(&name, LONGEST_MANAGER - 17), &digest[..16])
     }
 
-    fn apply(&self, given: &Value, status: bool, force: bool, manager: Option<&str>) -> Result<Lowered, String> {
+    fn apply(
+        &self,
+        given: &Value,
+        status: bool,
+        force: bool,
+        manager: Option<&str>,
+    ) -> Result<Lowered, GenerationLoop> {
         let mut object = given.clone();
         let before = self.current.map(Object::to_value).unwrap_or_default();
         let predicted = patched(PatchFormat::Merge, given, &before);
@@ -132,7 +149,7 @@ impl Lowering<'_> {
         format: PatchFormat,
         given: &Value,
         derived: bool,
-    ) -> Result<Option<Lowered>, String> {
+    ) -> Result<Option<Lowered>, GenerationLoop> {
         let before = current.to_value();
         let predicted = patched(format, given, &before);
         if predicted.as_ref().is_some_and(|after| changes_nothing(&before, after)) {
@@ -163,18 +180,19 @@ impl Lowering<'_> {
         Ok(Some(Lowered { rebase: versioned && !self.guarded, sets_owners, footprint, predicted, ..lowered }))
     }
 
-    fn refuse_generation_loop(&self, status: bool, before: &Value, after: Option<&Value>) -> Result<(), String> {
+    fn refuse_generation_loop(
+        &self,
+        status: bool,
+        before: &Value,
+        after: Option<&Value>,
+    ) -> Result<(), GenerationLoop> {
         let observed = |object: &Value| object["status"]["observedGeneration"].clone();
         let is_new = |after: &Value| !observed(after).is_null() && !same_value(&observed(after), &observed(before));
         // An entry of a list may describe a child, so there only the object's own generation counts.
         let lists_own = |object| self.generation.is_some_and(|own| lists_generation(object, own));
         let records = |after| is_new(after) || lists_own(after) && !lists_own(before);
         if status && !self.kind_info.status_subresource && after.is_some_and(records) {
-            return Err(format!(
-                "{} has no status subresource, so writing an observedGeneration to its status raises the generation and \
-                 never ends; add `subresources: {{status: {{}}}}` to its CRD, or leave the field out",
-                self.target.kind
-            ));
+            return Err(GenerationLoop(self.target.kind.clone()));
         }
         Ok(())
     }

@@ -6,6 +6,8 @@ mod check_patch;
 mod decision;
 mod lower;
 mod owners;
+mod plan;
+mod reject;
 mod route;
 mod session;
 #[cfg(test)]
@@ -16,19 +18,7 @@ pub use check_call::{Call, Destination};
 pub use decision::{Answer, Attempt, Decision, Input, Moment, Read, Seed};
 pub use lower::{Lowered, Lowering};
 pub use owners::added_owners;
+pub use plan::{Planned, plan};
+use reject::{invalid, oversized, ungranted};
 pub use route::{Route, RouteEnd, Screening, route};
 pub use session::{View, decide};
-
-use crate::model::{Failure, FailureKind};
-
-fn invalid<T>(message: impl Into<String>) -> Result<T, Failure> {
-    Err(Failure::new(FailureKind::Invalid, message))
-}
-
-fn ungranted<T>(message: impl Into<String>) -> Result<T, Failure> {
-    Err(Failure::new(FailureKind::Ungranted, message))
-}
-
-fn oversized<T>(message: impl Into<String>) -> Result<T, Failure> {
-    Err(Failure::new(FailureKind::Oversized, message))
-}

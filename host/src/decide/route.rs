@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Answer, Decision, Input, Moment, View, decide};
 use crate::manifest::{LoadedPolicy, Program, Section, Source};
-use crate::model::{Change, Failure, Key, Object, Verdict, scan};
+use crate::model::{Change, Failure, Key, Kind, Object, Verdict, scan};
 
 /// Whether an event may still be dropped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -87,7 +87,10 @@ impl Router<'_> {
         let matters = !source.predicates.is_empty()
             || notices(program.reconciler())
             || mapper.map_or_else(|| controller(change.before()) != controller(change.after()), notices);
-        (!matters).then(|| RouteEnd::Unchanged { policy: mapper.unwrap_or(program.reconciler()).name.clone() })
+        if matters {
+            return None;
+        }
+        Some(RouteEnd::Unchanged { policy: mapper.unwrap_or(program.reconciler()).name.clone() })
     }
 
     fn map(&mut self) -> RouteEnd {
@@ -108,7 +111,7 @@ impl Router<'_> {
                 let (owners, misses): (Vec<_>, Vec<_>) =
                     sides.map(|side| controlling_owner(side, primary)).partition(Result::is_ok);
                 if let (true, Some(Err(why))) = (owners.is_empty(), misses.into_iter().next()) {
-                    return RouteEnd::Unmapped(why);
+                    return RouteEnd::Unmapped(why.to_string());
                 }
                 owners.into_iter().flatten().collect()
             }
@@ -117,7 +120,9 @@ impl Router<'_> {
         if let Some(primary) = primary {
             let kind_info = self.view.kind_info(&primary.kind);
             let first = keys[0].clone();
-            keys.iter_mut().for_each(|key| *key = kind_info.scoped(key));
+            for key in &mut keys {
+                *key = kind_info.scoped(key);
+            }
             keys.retain(|key| {
                 key.is_address()
                     && key.namespace().is_some() == kind_info.namespaced
@@ -133,15 +138,28 @@ impl Router<'_> {
     }
 }
 
-fn controlling_owner(object: &Object, primary: &Source) -> Result<Key, String> {
-    let owner = object.controller().ok_or("it has no controlling owner")?;
+/// Why an object's controlling owner is no key.
+#[derive(Debug, thiserror::Error)]
+enum NoOwner {
+    #[error("it has no controlling owner")]
+    Uncontrolled,
+    #[error("its controller is a {} of {}, not of {}", found.kind, found.api_version, wanted.api_version)]
+    OtherGroup { found: Kind, wanted: Kind },
+    #[error("its controller is a {}, not a {}", found.kind, wanted.kind)]
+    OtherKind { found: Kind, wanted: Kind },
+}
+
+fn controlling_owner(object: &Object, primary: &Source) -> Result<Key, NoOwner> {
+    let owner = object.controller().ok_or(NoOwner::Uncontrolled)?;
     let [api_version, kind, name] =
         ["apiVersion", "kind", "name"].map(|field| scan::string_at(owner, &[field]).unwrap_or_default());
     if primary.kind.is_named_by(&api_version, &kind) {
-        Ok(Key::new(object.key().namespace(), &name))
-    } else if *kind == *primary.kind.kind {
-        Err(format!("its controller is a {kind} of {api_version}, not of {}", primary.kind.api_version))
-    } else {
-        Err(format!("its controller is a {kind}, not a {}", primary.kind.kind))
+        return Ok(Key::new(object.key().namespace(), &name));
     }
+    let (found, wanted) = (Kind::new(&api_version, &kind), primary.kind.clone());
+    Err(if found.kind == wanted.kind {
+        NoOwner::OtherGroup { found, wanted }
+    } else {
+        NoOwner::OtherKind { found, wanted }
+    })
 }

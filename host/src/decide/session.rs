@@ -16,6 +16,8 @@ pub trait View: Send {
     fn get(&mut self, kind: &Kind, key: &Key) -> Result<Option<Object>, Failure>;
     /// In key order.
     fn find(&mut self, kind: &Kind, query: &Query) -> Result<Vec<Object>, Failure>;
+    /// The policy has answered, and further questions come from the check of its plan.
+    fn begin_check(&mut self) {}
 }
 
 pub fn decide(

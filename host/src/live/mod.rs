@@ -25,8 +25,8 @@ use self::metrics::Metrics;
 use self::reload::Reloader;
 use self::supervisor::Supervisor;
 use crate::cluster::{self, Connection, LeaseOptions, Task};
-use crate::controller::queue::Backoff;
 use crate::manifest::load::{self, Loader};
+use crate::model::Backoff;
 use crate::wasm::Threads;
 
 /// Beside those for policies: for name look-ups, credential plugins and questions to the host.

@@ -1,6 +1,7 @@
 //! Plain data, shared by every other module. Its serde form serves cases, recordings and `-o json`.
 
 mod api;
+mod backoff;
 mod call;
 pub mod diff;
 mod fields;
@@ -16,6 +17,7 @@ mod selector;
 mod write;
 
 pub use api::{ApiError, Notice, Written};
+pub use backoff::Backoff;
 pub use call::{Body, CallHandle, Endpoint, Peer, Progress, Request, Response, Tls};
 pub use diff::{changed_paths, same_value};
 pub use fields::Fields;

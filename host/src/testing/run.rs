@@ -101,7 +101,7 @@ impl<'a> Run<'a> {
                         Act::Patch(_) => server.edit(&target, object).map(drop),
                         _ => server.delete(&target).map(drop),
                     };
-                    done.map_err(|error| format!("{target}: {}", error.message))?;
+                    done.map_err(|error| format!("{target}: {}", error.message()))?;
                 }
             }
             Act::Advance(span) => {
@@ -138,7 +138,7 @@ impl<'a> Run<'a> {
         let server = &self.world.lock().server;
         let complete = |side: Option<&Value>| {
             let Some(value) = side else { return Ok(None) };
-            let (target, value) = server.completed(value.clone()).map_err(|error| error.message)?;
+            let (target, value) = server.completed(value.clone()).map_err(|error| error.message().to_owned())?;
             Object::from_value(&value)
                 .map(|object| Some((target, object)))
                 .ok_or("its apiVersion or kind is not valid".to_owned())
@@ -212,9 +212,9 @@ fn insert_all<'a>(server: &mut Server, objects: impl Iterator<Item = (u32, &'a V
         let names_owner = owners.into_iter().any(|owner| owner["uid"].is_null());
         (names_owner, version.unwrap_or(u64::MAX), object["metadata"]["uid"].is_null())
     });
-    objects
-        .into_iter()
-        .try_for_each(|(line, object)| server.insert(object.clone()).map(drop).map_err(|error| (line, error.message)))
+    objects.into_iter().try_for_each(|(line, object)| {
+        server.insert(object.clone()).map(drop).map_err(|error| (line, error.message().to_owned()))
+    })
 }
 
 /// The one object that a `patch` or a `delete` names.

@@ -174,8 +174,8 @@ impl State {
         let reply = scripted.clone().map_or_else(|| self.server.write(write), Err);
         let result = match (&reply, self.server.log().get(commits)) {
             (Err(error), _) => {
-                if error.reason == Server::UNSUPPORTED && scripted.is_none() {
-                    self.journal.fatal.get_or_insert(format!("{}: {}", write.target, error.message));
+                if error.reason() == Server::UNSUPPORTED && scripted.is_none() {
+                    self.journal.fatal.get_or_insert(format!("{}: {}", write.target, error.message()));
                 }
                 Reply::Refused { refusal: error.clone().against(&write.target), scripted: scripted.is_some() }
             }

@@ -49,7 +49,7 @@ impl Cache {
 
     fn found(&self, labels: &str) -> Vec<u64> {
         let query = Query { labels: Selector::parse(labels).unwrap(), ..Query::default() };
-        self.overlay.find(&self.informers, &Kind::pod(), &query).iter().map(Object::version).collect()
+        self.overlay.search(&Kind::pod(), &query).run(&self.informers, &query).iter().map(Object::version).collect()
     }
 
     /// The version of `a/x`, on which `get` and `find` must agree.

@@ -1,10 +1,9 @@
 //! Notices a key that keeps waking itself by rewriting the same fields.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::Backoff;
-use crate::model::{FieldPath, Key, Target};
+use crate::model::{Backoff, FieldPath, Target};
 
 const REWRITES_ALLOWED: u32 = 10;
 /// Past this many, fields that were written only once are forgotten.
@@ -24,35 +23,38 @@ impl HotLoop {
     }
 }
 
-#[derive(Default)]
+/// For one key: how often each field has been rewritten since someone else last woke the key.
+#[derive(Default, PartialEq)]
 pub struct Breaker {
-    rewrites: BTreeMap<Key, BTreeMap<(Target, FieldPath), u32>>,
+    rewrites: BTreeMap<(Target, FieldPath), u32>,
 }
 
 impl Breaker {
     /// Something other than this host's writes woke the key.
-    pub fn reset(&mut self, key: &Key) {
-        self.rewrites.remove(key);
+    pub fn reset(&mut self) {
+        self.rewrites.clear();
     }
 
-    pub fn has(&self, key: &Key) -> bool {
-        self.rewrites.contains_key(key)
+    pub fn is_counting(&self) -> bool {
+        !self.rewrites.is_empty()
     }
 
     /// Counts a reconcile that only this host's writes caused. One that writes nothing leaves the count
     /// alone: where two controllers fight, each also wakes itself in between and finds nothing to do.
-    pub fn record(&mut self, key: &Key, written: &[(Target, Vec<FieldPath>)]) -> Option<HotLoop> {
+    pub fn record(&mut self, written: &[(Target, Vec<FieldPath>)]) -> Option<HotLoop> {
         let fields =
             written.iter().flat_map(|(target, fields)| fields.iter().map(|field| (target.clone(), field.clone())));
-        let fields: std::collections::BTreeSet<_> = fields.collect();
+        let fields: BTreeSet<_> = fields.collect();
         if fields.is_empty() {
             return None;
         }
-        let counts = self.rewrites.entry(key.clone()).or_default();
+        let counts = &mut self.rewrites;
         if counts.len() > MOST_FIELDS {
             counts.retain(|field, count| *count > 1 || fields.contains(field));
         }
-        fields.iter().for_each(|field| *counts.entry(field.clone()).or_default() += 1);
+        for field in &fields {
+            *counts.entry(field.clone()).or_default() += 1;
+        }
         let looping: Vec<_> = fields.iter().filter(|field| counts[field] >= REWRITES_ALLOWED).collect();
         let worst = looping.iter().max_by_key(|field| counts[field])?;
         Some(HotLoop {

@@ -3,8 +3,8 @@
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap, VecDeque};
 
-use super::{Backoff, Fairness};
-use crate::model::{Change, Object, Time, digest};
+use super::fairness::Fairness;
+use crate::model::{Backoff, Change, Object, Time, digest};
 
 /// Further updates of one object are merged into its last, unless that loses where the object belonged.
 const KEPT_PER_OBJECT: usize = 8;

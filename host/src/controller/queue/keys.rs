@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::{Backoff, Fairness};
-use crate::model::{Key, Target, Time};
+use super::fairness::Fairness;
+use crate::model::{Backoff, Key, Target, Time};
 
 const MOST_CAUSES: usize = 4;
 

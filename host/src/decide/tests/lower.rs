@@ -1,4 +1,5 @@
 use super::*;
+use crate::decide::lower::GenerationLoop;
 use crate::decide::{Lowered, Lowering};
 use crate::model::KindInfo;
 use crate::model::{Operation, Subresource};
@@ -8,7 +9,7 @@ fn lower_with(
     action: &Action,
     current: Option<Value>,
     vary: impl Fn(&mut Lowering<'_>),
-) -> Result<Option<Lowered>, String> {
+) -> Result<Option<Lowered>, GenerationLoop> {
     let current = current.map(|more| stored("Widget", "a/x", more));
     let mut lowering = Lowering {
         controller: "widgets",
@@ -160,7 +161,7 @@ fn with_no_status_subresource_status_goes_to_the_object_and_cannot_chase_the_gen
     assert!(without(patch(Some("status"), "merge", child)).is_ok());
     for status in [json!({"observedGeneration": 3}), json!({"calls": [{"observedGeneration": 3}]})] {
         let chase = patch(Some("status"), "merge", json!({"status": status}));
-        assert!(without(chase).err().unwrap().contains("has no status subresource"));
+        assert!(without(chase).err().unwrap().to_string().contains("has no status subresource"));
     }
 }
 

@@ -3,7 +3,7 @@ use crate::model::{FieldPath, Key, Kind, Target};
 
 fn write(breaker: &mut Breaker, object: &str, fields: &[&str]) -> Option<HotLoop> {
     let fields = fields.iter().map(|field| FieldPath::parse(field).unwrap()).collect();
-    breaker.record(&Key::parse("a/key"), &[(Target::new(&Kind::pod(), &Key::parse(object)), fields)])
+    breaker.record(&[(Target::new(&Kind::pod(), &Key::parse(object)), fields)])
 }
 
 #[test]
@@ -41,6 +41,6 @@ fn an_outside_change_starts_the_count_again_and_an_idle_pass_does_not() {
     (0..9).for_each(|_| drop(write(&mut breaker, "a/x", &["spec.size"])));
     assert_eq!(write(&mut breaker, "a/x", &[]), None);
     assert!(write(&mut breaker, "a/x", &["spec.size"]).is_some());
-    breaker.reset(&Key::parse("a/key"));
+    breaker.reset();
     assert_eq!(write(&mut breaker, "a/x", &["spec.size"]), None);
 }

@@ -4,7 +4,7 @@ mod keys;
 
 use std::time::Duration;
 
-use super::Backoff;
+use crate::model::Backoff;
 
 fn ms(milliseconds: u64) -> Duration {
     Duration::from_millis(milliseconds)

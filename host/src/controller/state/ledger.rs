@@ -13,10 +13,10 @@ const REMEMBERED: usize = 14_000;
 
 /// One for all the controllers of a host.
 #[derive(Default)]
-pub struct Ledger(Mutex<Book>);
+pub struct Ledger(Mutex<Stamps>);
 
 #[derive(Default)]
-struct Book {
+struct Stamps {
     /// From a stored state to the controller that wrote it.
     recent: HashMap<u64, u64>,
     older: HashMap<u64, u64>,
@@ -25,7 +25,7 @@ struct Book {
 
 /// Names the state that an event brought.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Stamp {
+pub struct Stamp {
     target: u64,
     state: u64,
 }
@@ -41,47 +41,47 @@ impl Stamp {
 }
 
 impl Ledger {
-    pub(super) fn begin(&self, target: &Target) -> Flight<'_> {
+    pub(in crate::controller) fn begin(&self, target: &Target) -> WriteInFlight<'_> {
         let target = digest((&target.kind, &target.key));
         *self.0.lock().in_flight.entry(target).or_default() += 1;
-        Flight { ledger: self, target }
+        WriteInFlight { ledger: self, target }
     }
 
     /// `None` while a write to the object is under way: its event can overtake its reply.
     pub(super) fn origin(&self, stamp: Stamp, controller: &str) -> Option<Origin> {
-        let book = self.0.lock();
-        match book.recent.get(&stamp.state).or_else(|| book.older.get(&stamp.state)) {
+        let stamps = self.0.lock();
+        match stamps.recent.get(&stamp.state).or_else(|| stamps.older.get(&stamp.state)) {
             Some(writer) if *writer == digest(controller) => Some(Origin::Own),
             Some(_) => Some(Origin::Host),
-            None => (!book.in_flight.contains_key(&stamp.target)).then_some(Origin::Outside),
+            None => (!stamps.in_flight.contains_key(&stamp.target)).then_some(Origin::Outside),
         }
     }
 }
 
 /// A write that is under way until this is dropped.
-pub(super) struct Flight<'a> {
+pub struct WriteInFlight<'a> {
     ledger: &'a Ledger,
     target: u64,
 }
 
-impl Flight<'_> {
+impl WriteInFlight<'_> {
     pub fn landed(&self, result: &Known, controller: &str) {
         let object = result.object();
         let version = matches!(result, Known::Present(_)).then(|| object.resource_version());
-        let mut book = self.ledger.0.lock();
-        if book.recent.len() >= REMEMBERED {
-            book.older = std::mem::take(&mut book.recent);
+        let mut stamps = self.ledger.0.lock();
+        if stamps.recent.len() >= REMEMBERED {
+            stamps.older = std::mem::take(&mut stamps.recent);
         }
-        book.recent.insert(digest((object.uid(), version)), digest(controller));
+        stamps.recent.insert(digest((object.uid(), version)), digest(controller));
     }
 }
 
-impl Drop for Flight<'_> {
+impl Drop for WriteInFlight<'_> {
     fn drop(&mut self) {
-        let mut book = self.ledger.0.lock();
-        match book.in_flight.get_mut(&self.target) {
+        let mut stamps = self.ledger.0.lock();
+        match stamps.in_flight.get_mut(&self.target) {
             Some(count) if *count > 1 => *count -= 1,
-            _ => drop(book.in_flight.remove(&self.target)),
+            _ => _ = stamps.in_flight.remove(&self.target),
         }
     }
 }

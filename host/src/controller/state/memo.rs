@@ -14,7 +14,7 @@ const MOST_PER_OBJECT: usize = 64;
 const MOST_UNWATCHED: usize = 100_000;
 
 #[derive(Default)]
-pub(super) struct Memos {
+pub struct Memos {
     by_uid: HashMap<u64, Vec<Memo>>,
     /// Oldest first.
     unwatched: VecDeque<u64>,
@@ -22,7 +22,7 @@ pub(super) struct Memos {
 
 /// One write and the state in which it left its fields.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Memo {
+pub struct Memo {
     /// An apply replaces the earlier one of its manager, because it also removes what it leaves out.
     slot: u64,
     request: u64,
@@ -83,10 +83,14 @@ impl Memos {
 
     pub fn remember_unwatched(&mut self, object: &Object, memo: Memo) {
         let uid = digest(object.uid());
-        self.unwatched.extend((!self.by_uid.contains_key(&uid)).then_some(uid));
+        if !self.by_uid.contains_key(&uid) {
+            self.unwatched.push_back(uid);
+        }
         self.remember(object, memo);
-        if self.unwatched.len() > MOST_UNWATCHED {
-            self.unwatched.pop_front().inspect(|oldest| _ = self.by_uid.remove(oldest));
+        if self.unwatched.len() > MOST_UNWATCHED
+            && let Some(oldest) = self.unwatched.pop_front()
+        {
+            self.by_uid.remove(&oldest);
         }
     }
 

@@ -1,0 +1,170 @@
+//! A controller as its driver sees it: start, reload, stop, and the next job.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::environment::Environment;
+use super::handler::Handler;
+use super::queue::{Cause, Ending, QueueStats, Turn, Waits};
+use super::reconcile::reconcile;
+use super::report::Observer;
+use super::routing::route_events;
+use super::shared::Shared;
+use super::state::{Ledger, Work};
+use super::wiring::Wiring;
+use crate::cache::Subscription;
+use crate::model::{Key, Kind, Object, Time};
+
+pub struct Controller {
+    shared: Arc<Shared>,
+    /// For each source.
+    subscriptions: Mutex<Vec<Vec<Subscription>>>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Stats {
+    pub queue: QueueStats,
+    /// Events that wait for predicates and mappers.
+    pub inbox: usize,
+    pub pending_calls: usize,
+}
+
+impl Controller {
+    /// Listens to the wiring's informers, which must be filled, and enqueues every key.
+    pub fn start(
+        wiring: Arc<Wiring>,
+        environment: Arc<dyn Environment>,
+        ledger: Arc<Ledger>,
+        observers: Vec<Arc<dyn Observer>>,
+    ) -> Arc<Self> {
+        let shared = Shared::new(wiring.clone(), environment, ledger, observers);
+        let controller = Arc::new(Self { shared, subscriptions: Mutex::default() });
+        controller.rewire(wiring);
+        controller
+    }
+
+    /// Switches to another program or other informers without losing an event, and enqueues every key. The queue,
+    /// the controller's own writes and its HTTP calls carry over. The `for` kind must stay the same.
+    pub fn rewire(&self, wiring: Arc<Wiring>) {
+        let shared = &self.shared;
+        for observer in &shared.observers {
+            observer.wired(&wiring.program, &|kind| shared.environment.kind_info(kind));
+        }
+        let mut subscriptions = self.subscriptions.lock();
+        let mut last_heard = Vec::new();
+        for of_source in subscriptions.drain(..) {
+            last_heard.push(of_source.into_iter().flat_map(Subscription::end).collect());
+        }
+        let earlier = shared.state().switch(wiring.clone(), shared.now());
+        let mut listed = Vec::new();
+        for (source, informers) in wiring.informers.iter().enumerate() {
+            let handler = Handler::new(shared, source);
+            let (of_source, objects): (Vec<_>, Vec<_>) =
+                informers.iter().map(|informer| informer.subscribe(handler.clone())).unzip();
+            subscriptions.push(of_source);
+            listed.push(objects.into_iter().flatten().collect());
+        }
+        // Jobs go on meanwhile, so keys are woken only now that no change can slip by unheard.
+        shared.state().resume(&earlier, &last_heard, listed, shared.now());
+        shared.environment.nudge();
+    }
+
+    /// Hands out no more jobs, and cancels every HTTP call. Plans under way may finish.
+    pub fn stop(&self) {
+        self.subscriptions.lock().clear();
+        self.shared.state().stop();
+    }
+
+    /// The next thing to do now: one routing job at a time, and as many reconciles as there are workers.
+    pub fn next_job(&self) -> Option<Job> {
+        let turn = match self.shared.state().next_work(self.now())? {
+            Work::Route => None,
+            Work::Reconcile(turn) => Some(turn),
+        };
+        Some(Job { shared: self.shared.clone(), turn, concluded: false })
+    }
+
+    /// When `next_job` may next have something, if nothing happens before.
+    pub fn next_due(&self) -> Option<Time> {
+        self.shared.state().next_due()
+    }
+
+    /// Runs the key as if something outside had changed.
+    pub fn enqueue(&self, key: &Key) {
+        self.shared.state().schedule.wake(key, Cause::Resync, self.now());
+        self.shared.environment.nudge();
+    }
+
+    pub fn name(&self) -> &str {
+        &self.shared.name
+    }
+
+    /// The clock that `Waits::due` is on.
+    pub fn now(&self) -> Time {
+        self.shared.now()
+    }
+
+    pub fn wiring(&self) -> Arc<Wiring> {
+        self.shared.state().wiring().clone()
+    }
+
+    /// The object as the controller's policies would be shown it, before projection.
+    pub fn cached(&self, kind: &Kind, key: &Key) -> Option<Object> {
+        self.shared.state().get(kind, key)
+    }
+
+    pub fn waits(&self, key: &Key) -> Waits {
+        self.shared.state().schedule.queue().waits(key)
+    }
+
+    /// Keys that are backing off or slowed.
+    pub fn troubled(&self) -> Vec<(Key, Waits)> {
+        let state = self.shared.state();
+        let queue = state.schedule.queue();
+        let all = queue.keys().map(|key| (key, queue.waits(key)));
+        all.filter(|(_, waits)| waits.failures > 0 || waits.slowed).map(|(key, waits)| (key.clone(), waits)).collect()
+    }
+
+    pub fn stats(&self) -> Stats {
+        let state = self.shared.state();
+        Stats {
+            queue: state.schedule.queue().stats(self.now()),
+            inbox: state.schedule.inbox().depth(),
+            pending_calls: state.calls.pending(),
+        }
+    }
+}
+
+pub struct Job {
+    shared: Arc<Shared>,
+    /// `None` routes events.
+    turn: Option<Turn>,
+    concluded: bool,
+}
+
+impl Job {
+    /// The key that it reconciles.
+    pub fn key(&self) -> Option<&Key> {
+        self.turn.as_ref().map(|turn| &turn.key)
+    }
+
+    pub async fn run(mut self) {
+        match &self.turn {
+            Some(turn) => reconcile(&self.shared, turn, &mut self.concluded).await,
+            None => route_events(&self.shared).await,
+        }
+    }
+}
+
+/// Even a job that panics or is abandoned gives its key back.
+impl Drop for Job {
+    fn drop(&mut self) {
+        match &self.turn {
+            Some(_) if self.concluded => {}
+            Some(turn) => self.shared.state().schedule.finish(&turn.key, Ending::Failed, self.shared.now()),
+            None => self.shared.state().schedule.finish_routing(),
+        }
+        self.shared.environment.nudge();
+    }
+}

@@ -1,0 +1,81 @@
+//! What all jobs of one controller have in common.
+
+use std::sync::Arc;
+
+use parking_lot::{Mutex, MutexGuard};
+
+use super::environment::Environment;
+use super::report::Observer;
+use super::state::{Ledger, State};
+use super::wiring::Wiring;
+use crate::cache::{Known, Unechoed};
+use crate::model::{ApiError, Key, Kind, Object, Query, Target, Time};
+
+pub(super) struct Shared {
+    pub name: String,
+    pub environment: Arc<dyn Environment>,
+    pub ledger: Arc<Ledger>,
+    pub observers: Vec<Arc<dyn Observer>>,
+    state: Mutex<State>,
+}
+
+impl Shared {
+    pub fn new(
+        wiring: Arc<Wiring>,
+        environment: Arc<dyn Environment>,
+        ledger: Arc<Ledger>,
+        observers: Vec<Arc<dyn Observer>>,
+    ) -> Arc<Self> {
+        let name = wiring.program.manifest.name.clone();
+        let state = Mutex::new(State::new(wiring, ledger.clone()));
+        Arc::new(Self { name, environment, ledger, observers, state })
+    }
+
+    /// Every watch event needs this lock, so no search, policy or output may run under it. It is taken after an
+    /// informer's handlers and before its store.
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock()
+    }
+
+    pub fn now(&self) -> Time {
+        self.environment.now()
+    }
+
+    /// Searches the cache. With a `reader`, that key runs again when the answer would differ.
+    pub fn find(&self, kind: &Kind, query: &Query, reader: Option<&Key>) -> Vec<Object> {
+        let mut state = self.state();
+        // The dependency comes first, so a change that the search misses is sure to wake the reader.
+        if let Some(reader) = reader {
+            state.records.note_find(reader, kind, query);
+        }
+        let (wiring, search) = (state.wiring().clone(), state.own_writes.search(kind, query));
+        drop(state);
+        search.run(wiring.informers_of(kind), query)
+    }
+
+    /// Reads an object live, and lays the answer over the cache. `last` is the state known before.
+    pub async fn read_live(
+        &self,
+        reader: &Key,
+        target: &Target,
+        last: Option<&Object>,
+    ) -> Result<Option<Object>, ApiError> {
+        let lists = self.state().lists(&target.kind);
+        let live = self.environment.fetch(target).await?;
+        let known = match (&live, last) {
+            (Some(live), _) => Known::Present(live.clone()),
+            (None, Some(last)) => Known::Gone(last.clone()),
+            (None, None) => return Ok(None),
+        };
+        self.state().learn(&target.kind, Unechoed { known, writer: Some(reader.clone()), lists }, self.now());
+        Ok(live)
+    }
+
+    /// Runs policies where they hold up no watch. `None` if the work panicked.
+    pub async fn blocking<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Option<T> {
+        let result = Arc::new(Mutex::new(None));
+        let slot = result.clone();
+        self.environment.blocking(Box::new(move || *slot.lock() = Some(work()))).await;
+        result.lock().take()
+    }
+}

@@ -1,0 +1,224 @@
+//! What a watch event, a reply, a new list and the passing of time each do to a controller's memory.
+//!
+//! Whatever state of an object a policy may have seen, its end must reach the keys concerned. A watch brings the end
+//! of each state that it has shown. But a state that only the overlay showed can be skipped by a list, and then the
+//! difference is made into an event here.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::ledger::Stamp;
+use super::overlap::{is_ahead_of_a_watch, repeated_departures};
+use super::parts::State;
+use super::schedule::Work;
+use crate::cache::{Informer, Known, Unechoed};
+use crate::controller::queue::{Arrival, Cause, Waiting};
+use crate::manifest::{Section, Source};
+use crate::model::{Change, Fields, Key, Kind, Object, Target, Time};
+
+impl State {
+    /// Takes in a watch event. Returns whether any cached field changed, and the keys that had read the object.
+    pub fn observe(&mut self, index: usize, change: &Change, now: Time) -> (bool, BTreeSet<Key>) {
+        let wiring = self.wiring.clone();
+        let (source, object) = (&wiring.sources()[index], change.object());
+        let kind = &source.kind;
+        self.prune(kind, object.key(), true, now);
+        if matches!(change, Change::Updated(before, after) if before.content() == after.content()) {
+            return (false, BTreeSet::new());
+        }
+        let mut tracked = Vec::new();
+        for (other, departure) in repeated_departures(&wiring, self.own_writes.overlay(), index, change) {
+            if wiring.sources()[other].track {
+                tracked.push(departure.clone());
+            }
+            if wiring.sources()[other].section == Section::Watches {
+                self.schedule.push_event(Waiting::new(other, departure, Arrival::Watch));
+            }
+        }
+        match change.after() {
+            Some(after) => self.note_lead(index, after, now),
+            None => self.note_departure(source, change, now),
+        }
+        if *kind == Kind::pod() {
+            self.review_calls_to(object, now);
+        }
+        if source.section != Section::Reads {
+            self.schedule.push_event(Waiting::new(index, change.clone(), Arrival::Watch));
+        }
+        self.map_again(kind, change);
+        if source.track {
+            tracked.push(change.clone());
+        }
+        (true, tracked.iter().flat_map(|change| self.wake_readers(kind, change, now)).collect())
+    }
+
+    /// A state that another watch has yet to bring is kept like an own write, so that a list cannot skip it unnoticed.
+    pub(super) fn note_lead(&mut self, source: usize, object: &Object, now: Time) {
+        if is_ahead_of_a_watch(&self.wiring, source, object) {
+            let kind = self.wiring.sources()[source].kind.clone();
+            self.keep_showing(&kind, object, now);
+        }
+    }
+
+    /// Lays a state that a watch has shown over the watches that have not come so far.
+    pub(super) fn keep_showing(&mut self, kind: &Kind, object: &Object, now: Time) {
+        let entry = Unechoed { known: Known::Present(object.clone()), writer: None, lists: self.lists(kind) };
+        self.learn(kind, entry, now);
+    }
+
+    fn note_departure(&mut self, source: &Source, change: &Change, now: Time) {
+        let object = change.object();
+        self.own_writes.deleted(object);
+        if source.section != Section::For {
+            return;
+        }
+        self.calls.owner_gone(object.key(), object.uid());
+        // Predicates judge by the last state in the selector, which need not show the finalizer yet.
+        let has_selector = !(source.labels.is_empty() && source.field_selector.is_empty());
+        if has_selector && self.records.is_releasable(object.key()) {
+            let cause = Cause::Event(Target::new(&source.kind, object.key()));
+            self.schedule.wake_for(object.key(), cause, Stamp::of(&source.kind, change), now);
+        }
+    }
+
+    fn review_calls_to(&mut self, pod: &Object, now: Time) {
+        let (overlay, informers) = (self.own_writes.overlay(), self.wiring.informers_of(&Kind::pod()));
+        let cached = |key: &Key| overlay.get(informers, &Kind::pod(), key);
+        for (key, id) in self.calls.review_pod(pod, &self.wiring.program.manifest, &cached) {
+            self.schedule.wake(&key, Cause::Call(id), now);
+        }
+    }
+
+    fn wake_readers(&mut self, kind: &Kind, change: &Change, now: Time) -> BTreeSet<Key> {
+        let keys = self.records.readers_of(kind, change, self.wiring.program.reconciler().fields_of(kind));
+        for key in &keys {
+            let cause = Cause::Read(Target::new(kind, change.object().key()));
+            self.schedule.wake_for(key, cause, Stamp::of(kind, change), now);
+        }
+        keys
+    }
+
+    fn map_again(&mut self, kind: &Kind, change: &Change) {
+        if self.mappers.is_empty() {
+            return;
+        }
+        let mut fields: Option<Fields> = None;
+        for mapper in self.wiring.sources().iter().filter_map(|source| source.mapper.as_ref()) {
+            let needed = self.wiring.program.policies[mapper].fields_of(kind);
+            fields.get_or_insert_with(|| needed.clone()).add(needed);
+        }
+        let Some(fields) = fields else { return };
+        for event in self.mappers.take_woken(kind, change, &fields) {
+            self.schedule.push_event(event);
+        }
+    }
+
+    /// Lays what a write or a live read showed over the cache.
+    pub fn learn(&mut self, kind: &Kind, entry: Unechoed, now: Time) {
+        let key = entry.known.object().key().clone();
+        self.own_writes.learn(kind, entry, now);
+        self.prune(kind, &key, false, now);
+        // An entry outside one informer's selector gets no event there, and is passed only by later ones.
+        if self.own_writes.needs_sweep() {
+            self.sweep(now);
+        }
+    }
+
+    fn sweep(&mut self, now: Time) {
+        for target in self.own_writes.overlay().targets() {
+            self.prune(&target.kind, &target.key, false, now);
+        }
+        self.own_writes.swept();
+    }
+
+    fn prune(&mut self, kind: &Kind, key: &Key, heard: bool, now: Time) {
+        for entry in self.own_writes.prune(self.wiring.informers_of(kind), kind, key, heard) {
+            self.make_up_for_skipped(kind, &entry, now);
+        }
+    }
+
+    /// A list has replaced a store of this source.
+    pub fn relisted(&mut self, source: usize, now: Time) {
+        let kind = self.wiring.sources()[source].kind.clone();
+        for entry in self.own_writes.relisted(self.wiring.informers_of(&kind), &kind) {
+            self.make_up_for_skipped(&kind, &entry, now);
+        }
+    }
+
+    /// Tells of the difference between a state that a list may have skipped and what the cache shows now.
+    fn make_up_for_skipped(&mut self, kind: &Kind, entry: &Unechoed, now: Time) {
+        let wiring = self.wiring.clone();
+        for change in self.changes_since(kind, &entry.known, wiring.informers_of(kind)) {
+            if let Some(writer) = &entry.writer {
+                self.schedule.wake(writer, Cause::Relist(Target::new(kind, change.object().key())), now);
+            }
+            self.wake_readers(kind, &change, now);
+        }
+        // Any key may have seen that state, so the difference goes the way of an event too.
+        for (index, source) in wiring.sources().iter().enumerate() {
+            if source.kind == *kind && source.section != Section::Reads {
+                for change in self.changes_since(kind, &entry.known, &wiring.informers[index]) {
+                    self.schedule.push_event(Waiting::new(index, change, Arrival::Watch));
+                }
+            }
+        }
+    }
+
+    fn changes_since(&self, kind: &Kind, known: &Known, informers: &[Arc<Informer>]) -> Vec<Change> {
+        let shown = match known {
+            Known::Present(object) if informers.iter().any(|informer| informer.scope.matches(object)) => Some(object),
+            _ => None,
+        };
+        let current = self.own_writes.overlay().get(informers, kind, known.object().key());
+        Change::between(shown.cloned(), current).filter(|change| change.touches(self.wiring.fields_of(kind))).collect()
+    }
+
+    /// Does all that is due by `now`, and hands out what is to be done next.
+    pub fn next_work(&mut self, now: Time) -> Option<Work> {
+        if self.schedule.is_stopped() {
+            return None;
+        }
+        if self.schedule.is_resync_due(now) {
+            self.resync(now);
+        }
+        if self.schedule.is_attribution_due(now) {
+            self.attribute(now);
+        }
+        self.mappers.tick(now);
+        self.own_writes.tick(now);
+        self.schedule.next_work(self.wiring.program.manifest.workers, now)
+    }
+
+    fn resync(&mut self, now: Time) {
+        let wiring = self.wiring.clone();
+        self.schedule.resync_after(wiring.program.manifest.resync, now);
+        if self.schedule.inbox().has_backlog() {
+            return;
+        }
+        self.records.forget_objectless();
+        for (source, informers) in wiring.informers.iter().enumerate() {
+            if wiring.sources()[source].section != Section::Reads {
+                let mut objects = Vec::new();
+                for informer in informers {
+                    objects.extend(informer.store().objects().cloned());
+                }
+                self.enqueue_all(source, objects, Arrival::Resync, now);
+            }
+        }
+        self.sweep(now);
+    }
+
+    /// Puts a source's objects behind all fresh work.
+    pub(super) fn enqueue_all(&mut self, source: usize, objects: Vec<Object>, arrival: Arrival, now: Time) {
+        let cause = if arrival == Arrival::Start { Cause::Start } else { Cause::Resync };
+        match self.wiring.sources()[source].section {
+            Section::For => {
+                for object in objects {
+                    self.schedule.wake(object.key(), cause.clone(), now);
+                }
+            }
+            Section::Watches => self.schedule.push_backlog(source, objects, arrival),
+            Section::Reads => {}
+        }
+    }
+}

@@ -1,0 +1,29 @@
+//! All that a controller remembers, under one lock.
+//!
+//! | part | keeps true |
+//! |---|---|
+//! | `own_writes` | A policy sees what the controller has written, and a write that would change nothing is known |
+//! | `records` | Each key's reads wake it, and its record goes once there is nothing to remember |
+//! | `mappers` | An event whose mapper missed an object is routed again when that object arrives |
+//! | `schedule` | Each event and each woken key is handed out, and no key twice at once |
+//! | `calls` | Each HTTP call ends in a result or a cancellation |
+//!
+//! No part knows of another. `parts` joins them, and `changes`, `overlap` and `reload` hold what concerns several.
+
+mod calls;
+mod changes;
+mod ledger;
+mod mappers;
+mod memo;
+mod overlap;
+mod own_writes;
+mod parts;
+mod records;
+mod reload;
+mod schedule;
+
+pub use ledger::Ledger;
+pub(super) use ledger::Stamp;
+pub(super) use memo::Memo;
+pub(super) use parts::State;
+pub(super) use schedule::Work;

@@ -1,0 +1,92 @@
+//! Moves a controller's memory to a new version of the controller.
+//!
+//! No event is lost on the way. Those that had not been routed go to the sources that succeed theirs, and whatever
+//! differs between the old informers and the new becomes an event too.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::parts::State;
+use crate::controller::queue::{Arrival, Cause, Waiting};
+use crate::controller::wiring::Wiring;
+use crate::manifest::{Section, Source};
+use crate::model::{Change, Fields, Key, Kind, Object, Time};
+
+impl State {
+    /// The first half, while no informer is listened to. Returns the earlier wiring.
+    pub fn switch(&mut self, wiring: Arc<Wiring>, now: Time) -> Arc<Wiring> {
+        let earlier = std::mem::replace(&mut self.wiring, wiring);
+        for event in self.schedule.take_events().into_iter().chain(self.mappers.take_all()) {
+            self.inherit(&earlier.sources()[event.source], &event);
+        }
+        self.schedule.resync_after(self.wiring.program.manifest.resync, now);
+        earlier
+    }
+
+    /// Hands an event that an earlier version of the controller had not finished with to this one.
+    pub fn inherit(&mut self, earlier: &Source, event: &Waiting) {
+        for source in self.wiring.successors(earlier) {
+            self.schedule.push_event(Waiting::new(source, event.change.clone(), event.arrival));
+        }
+    }
+
+    /// The second half. `last_heard` has the objects of each earlier source, and `listed` those of each new one.
+    pub fn resume(&mut self, earlier: &Wiring, last_heard: &[Vec<Object>], listed: Vec<Vec<Object>>, now: Time) {
+        let wiring = self.wiring.clone();
+        for (source, objects) in listed.into_iter().enumerate() {
+            for (old, heard) in earlier.sources().iter().zip(last_heard) {
+                if wiring.successors(old).contains(&source) {
+                    self.catch_up(source, heard, earlier.fields_of(&old.kind), &objects, now);
+                }
+            }
+            for object in &objects {
+                self.note_lead(source, object, now);
+            }
+            self.enqueue_all(source, objects, Arrival::Start, now);
+        }
+
+        // Keys with no object are in no list.
+        let known = self.schedule.queue().keys().chain(self.records.waiting()).chain(self.calls.keys());
+        for key in known.cloned().collect::<BTreeSet<Key>>() {
+            self.schedule.wake(&key, Cause::Start, now);
+        }
+        let (overlay, pods) = (self.own_writes.overlay(), wiring.informers_of(&Kind::pod()));
+        for (key, id) in self.calls.review_all(&wiring.program.manifest, &|key| overlay.get(pods, &Kind::pod(), key)) {
+            self.schedule.wake(&key, Cause::Call(id), now);
+        }
+        for source in 0..wiring.sources().len() {
+            self.relisted(source, now);
+        }
+    }
+
+    /// Makes events of what differs between the old informers, which kept `fields`, and the new.
+    fn catch_up(&mut self, index: usize, heard: &[Object], fields: &Fields, objects: &[Object], now: Time) {
+        let wiring = self.wiring.clone();
+        let (source, informers) = (&wiring.sources()[index], &wiring.informers[index]);
+        let objects: BTreeMap<&Key, &Object> = objects.iter().map(|object| (object.key(), object)).collect();
+        for old in heard {
+            let mut new = objects.get(old.key()).copied();
+            if new.is_some_and(|new| new.same_version(old)) {
+                continue;
+            }
+            let is_behind = informers
+                .iter()
+                .any(|informer| informer.scope.covers(old.key()) && informer.store().version() < old.version());
+            if is_behind && fields.covers(wiring.fields_of(&source.kind)) {
+                // The new watch must not take back what the controller has seen.
+                self.keep_showing(&source.kind, old, now);
+                if informers.iter().any(|informer| informer.scope.matches(old)) {
+                    continue;
+                }
+                new = None;
+            }
+            for change in Change::between(Some(old.clone()), new.cloned()) {
+                if change.after().is_none() {
+                    self.observe(index, &change, now);
+                } else if source.section == Section::Watches {
+                    self.schedule.push_event(Waiting::new(index, change, Arrival::Watch));
+                }
+            }
+        }
+    }
+}

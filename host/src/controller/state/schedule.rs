@@ -1,0 +1,182 @@
+//! What is to be done, and when: the inbox of events, the queue of keys, and the next resync.
+//!
+//! One job at a time routes events, which keeps them in order. Each wake-up has an origin, since only a change that
+//! someone else made may cut a backoff short. An event can overtake the reply to the write that caused it. Until that
+//! reply is in, the wake-up counts as the controller's own, and it is corrected afterwards.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::ledger::{Ledger, Stamp};
+use crate::controller::queue::{Arrival, Cause, Ending, Inbox, Origin, Queue, Turn, Waiting};
+use crate::model::{Key, Kind, Object, Target, Time};
+
+/// How soon to ask again who made a change.
+const ATTRIBUTION_DELAY: Duration = Duration::from_millis(100);
+
+pub enum Work {
+    Route,
+    Reconcile(Turn),
+}
+
+pub struct Schedule {
+    controller: String,
+    ledger: Arc<Ledger>,
+    inbox: Inbox,
+    queue: Queue,
+    unattributed: BTreeSet<(Key, Stamp)>,
+    attribute_at: Option<Time>,
+    resync_at: Option<Time>,
+    is_routing: bool,
+    is_stopped: bool,
+}
+
+impl Schedule {
+    pub fn new(controller: String, ledger: Arc<Ledger>) -> Self {
+        Self {
+            controller,
+            ledger,
+            inbox: Inbox::default(),
+            queue: Queue::default(),
+            unattributed: BTreeSet::new(),
+            attribute_at: None,
+            resync_at: None,
+            is_routing: false,
+            is_stopped: false,
+        }
+    }
+
+    pub fn inbox(&self) -> &Inbox {
+        &self.inbox
+    }
+
+    pub fn queue(&self) -> &Queue {
+        &self.queue
+    }
+
+    pub fn push_event(&mut self, event: Waiting) {
+        self.inbox.push(event);
+    }
+
+    pub fn push_backlog(&mut self, source: usize, objects: Vec<Object>, arrival: Arrival) {
+        self.inbox.push_backlog(source, objects, arrival);
+    }
+
+    pub fn retry_event(&mut self, event: Waiting, now: Time) {
+        self.inbox.retry(event, now);
+    }
+
+    pub fn next_event(&mut self) -> Option<Waiting> {
+        if self.is_stopped { None } else { self.inbox.pop() }
+    }
+
+    /// Empties the inbox, and returns all but its backlog.
+    pub fn take_events(&mut self) -> Vec<Waiting> {
+        self.inbox.drain().collect()
+    }
+
+    /// Wakes a key for something that is no write of this host.
+    pub fn wake(&mut self, key: &Key, cause: Cause, now: Time) {
+        self.queue.wake(key, cause, Origin::Outside, now);
+    }
+
+    /// Wakes a key for a change that this host may have made itself.
+    pub fn wake_for(&mut self, key: &Key, cause: Cause, stamp: Stamp, now: Time) {
+        let origin = self.ledger.origin(stamp, &self.controller);
+        if origin.is_none() {
+            self.unattributed.insert((key.clone(), stamp));
+            self.attribute_at.get_or_insert(now + ATTRIBUTION_DELAY);
+        }
+        self.queue.wake(key, cause, origin.unwrap_or(Origin::Own), now);
+    }
+
+    /// Wakes the keys that an event of this kind was mapped to.
+    pub fn wake_routed(&mut self, keys: &[Key], kind: &Kind, event: &Waiting, now: Time) {
+        let cause = Cause::Event(Target::new(kind, event.change.object().key()));
+        for key in keys {
+            match event.arrival {
+                Arrival::Start => self.wake(key, Cause::Start, now),
+                Arrival::Resync => self.wake(key, Cause::Resync, now),
+                Arrival::Merged => self.wake(key, cause.clone(), now),
+                Arrival::Watch | Arrival::Again => {
+                    self.wake_for(key, cause.clone(), Stamp::of(kind, &event.change), now);
+                }
+            }
+        }
+    }
+
+    /// The key's plan ran into this state. Whoever made it may cut the key's wait short, since a list that
+    /// skips it would bring only the plan's own write.
+    pub fn overtaken(&mut self, key: &Key, stamp: Stamp) {
+        self.unattributed.insert((key.clone(), stamp));
+    }
+
+    /// Corrects the wake-ups whose origin is known by now. Returns the keys that someone else woke.
+    pub fn attribute(&mut self, now: Time) -> Vec<Key> {
+        let mut woken_from_outside = Vec::new();
+        self.unattributed.retain(|(key, stamp)| {
+            let Some(origin) = self.ledger.origin(*stamp, &self.controller) else { return true };
+            self.queue.reattribute(key, origin, now);
+            if origin == Origin::Outside {
+                woken_from_outside.push(key.clone());
+            }
+            false
+        });
+        self.attribute_at = if self.unattributed.is_empty() { None } else { Some(now + ATTRIBUTION_DELAY) };
+        woken_from_outside
+    }
+
+    pub fn is_attribution_due(&self, now: Time) -> bool {
+        self.attribute_at.is_some_and(|due| due <= now)
+    }
+
+    pub fn resync_after(&mut self, period: Option<Duration>, now: Time) {
+        self.resync_at = period.map(|period| now + period);
+    }
+
+    pub fn is_resync_due(&self, now: Time) -> bool {
+        self.resync_at.is_some_and(|due| due <= now)
+    }
+
+    pub fn next_work(&mut self, workers: usize, now: Time) -> Option<Work> {
+        self.inbox.tick(now);
+        self.queue.tick(now);
+        if self.can_route() {
+            self.is_routing = true;
+            Some(Work::Route)
+        } else if self.queue.running() < workers {
+            self.queue.next(now).map(Work::Reconcile)
+        } else {
+            None
+        }
+    }
+
+    pub fn has_work(&self, workers: usize) -> bool {
+        self.can_route() || self.queue.has_ready() && self.queue.running() < workers
+    }
+
+    fn can_route(&self) -> bool {
+        !self.is_routing && self.inbox.depth() > 0
+    }
+
+    pub fn finish_routing(&mut self) {
+        self.is_routing = false;
+    }
+
+    pub fn finish(&mut self, key: &Key, ending: Ending, now: Time) {
+        self.queue.finish(key, ending, now);
+    }
+
+    pub fn next_due(&self) -> Option<Time> {
+        [self.queue.next_due(), self.inbox.next_due(), self.resync_at, self.attribute_at].into_iter().flatten().min()
+    }
+
+    pub fn stop(&mut self) {
+        self.is_stopped = true;
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.is_stopped
+    }
+}

@@ -1,0 +1,265 @@
+//! Carries out a plan's actions on objects.
+//!
+//! Each write is bound to the object that the policy saw, as the plan's earlier actions have left it. Where the host
+//! added the `resourceVersion` of its own accord, a conflict is no reason to fail: the action is lowered again against
+//! a fresh read, unless that read shows that the plan's premise has gone.
+
+use std::collections::{HashMap, HashSet};
+
+use serde_json::Value;
+
+use super::send::{Sent, send};
+use crate::cache::Known;
+use crate::controller::report::Effect;
+use crate::controller::shared::Shared;
+use crate::controller::state::{Memo, Stamp};
+use crate::controller::wiring::Wiring;
+use crate::decide::{Lowered, Lowering, added_owners};
+use crate::model::{Action, ApiError, Change, FieldPath, Key, Kind, Notice, Object, Operation, Target, changed_paths};
+
+/// How often a write that the host guarded is tried on a fresh read, before the key backs off.
+const MOST_REBASES: usize = 5;
+
+/// Why an action was not carried out.
+pub enum Halt {
+    /// A live read showed that the plan was made for an older state, or could not show otherwise.
+    Stale(String),
+    Failed(ApiError),
+}
+
+pub struct Writer<'a> {
+    shared: &'a Shared,
+    wiring: &'a Wiring,
+    key: &'a Key,
+    now_ms: u64,
+    seen: &'a HashMap<Target, Object>,
+    owners: &'a HashMap<String, (Kind, Object)>,
+    /// `seen`, as the plan's writes and live reads have changed it.
+    current: HashMap<Target, Object>,
+    /// Objects that went when the plan removed their last finalizer. No later apply may bring them back.
+    finalized: HashSet<Target>,
+    /// Objects that have passed a `require-unchanged`.
+    required: HashSet<Target>,
+    /// By UID, what live reads have shown since the plan last met a conflict.
+    confirmed: HashMap<String, Object>,
+    has_changed: bool,
+}
+
+impl<'a> Writer<'a> {
+    pub fn new(
+        shared: &'a Shared,
+        wiring: &'a Wiring,
+        key: &'a Key,
+        now_ms: u64,
+        seen: &'a HashMap<Target, Object>,
+        owners: &'a HashMap<String, (Kind, Object)>,
+    ) -> Self {
+        Self {
+            shared,
+            wiring,
+            key,
+            now_ms,
+            seen,
+            owners,
+            current: seen.clone(),
+            finalized: HashSet::new(),
+            required: HashSet::new(),
+            confirmed: HashMap::new(),
+            has_changed: false,
+        }
+    }
+
+    /// `guarded` says that this action or a later one wants the object unchanged.
+    pub async fn act(&mut self, target: &Target, action: &Action, guarded: bool) -> Result<Effect, Halt> {
+        match action {
+            Action::RequireUnchanged { .. } => self.require_unchanged(target).await,
+            Action::Notify { warning, reason, message, .. } => Ok(self.notify(target, *warning, reason, message)),
+            Action::Apply { .. } if self.finalized.contains(target) => Ok(Effect::Suppressed),
+            _ => self.write(target, action, guarded).await,
+        }
+    }
+
+    async fn require_unchanged(&mut self, target: &Target) -> Result<Effect, Halt> {
+        let Some(expected) = self.current.get(target) else { return Err(has_changed(target)) };
+        match self.read_live(target, Some(expected)).await? {
+            Some(live) if is_unchanged(expected, &live) => {
+                self.required.insert(target.clone());
+                self.confirmed.insert(live.uid().to_owned(), live);
+                Ok(Effect::Done)
+            }
+            _ => Err(has_changed(target)),
+        }
+    }
+
+    fn notify(&self, target: &Target, warning: bool, reason: &str, message: &str) -> Effect {
+        let Some(object) = self.current.get(target).or(self.seen.get(target)) else { return Effect::Suppressed };
+        self.shared.environment.notify(Notice {
+            controller: self.shared.name.clone(),
+            target: target.clone(),
+            uid: object.uid().to_owned(),
+            is_news: self.has_changed,
+            warning,
+            reason: reason.to_owned(),
+            message: message.to_owned(),
+        });
+        Effect::Done
+    }
+
+    async fn write(&mut self, target: &Target, action: &Action, guarded: bool) -> Result<Effect, Halt> {
+        let mut rebases = 0;
+        loop {
+            let before = if matches!(action, Action::Create { .. }) { None } else { self.current.get(target).cloned() };
+            let generation = self.seen.get(target).or(before.as_ref()).and_then(Object::generation);
+            let lowering = Lowering {
+                controller: &self.shared.name,
+                target,
+                kind_info: self.shared.environment.kind_info(&target.kind),
+                current: before.as_ref(),
+                generation,
+                guarded,
+                now_ms: self.now_ms,
+            };
+            let lowered = match lowering.lower(action) {
+                Ok(Some(lowered)) => lowered,
+                Ok(None) => return Ok(Effect::Suppressed),
+                Err(error) => return Err(Halt::Failed(ApiError::NotSent(error.to_string()))),
+            };
+            let memo = |object: &Object| Memo::new(action, generation, &lowered, object);
+            let has_memos = matches!(lowered.write.operation, Operation::Apply { .. } | Operation::Patch { .. });
+            if has_memos && let Some(before) = &before {
+                let memo = memo(before);
+                if self.shared.state().own_writes.changes_nothing(before, memo) {
+                    return Ok(Effect::Suppressed);
+                }
+            }
+            if !self.may_gain_owners(&lowered, before.as_ref()).await? {
+                return Ok(Effect::Suppressed);
+            }
+            match send(self.shared, self.key, &lowered.write, before.as_ref()).await {
+                Ok(Sent::Withheld) => return Ok(self.pretend(target, before, lowered.predicted)),
+                Ok(Sent::Stored { state, is_exact }) => {
+                    if has_memos
+                        && is_exact
+                        && let Known::Present(after) = &state
+                    {
+                        // A JSON Patch may do something new each time, unless it just did nothing.
+                        if lowered.footprint.is_some() || before.as_ref().is_some_and(|it| it.same_version(after)) {
+                            self.remember(target, after, memo(after));
+                        }
+                    }
+                    return Ok(self.advance(target, action, before.as_ref(), state));
+                }
+                Err(error) if error.code() == Some(409) && lowered.rebase && rebases < MOST_REBASES => {
+                    rebases += 1;
+                    self.rebase(target, before, lowered.sets_owners, error).await?;
+                }
+                Err(error) => return Err(Halt::Failed(error)),
+            }
+        }
+    }
+
+    /// Reads each new owner live, since its watch may lag behind its children's. A child made for an owner that has
+    /// gone is deleted at once, and a reference put back after an orphaning delete destroys what was to be kept.
+    async fn may_gain_owners(&mut self, lowered: &Lowered, before: Option<&Object>) -> Result<bool, Halt> {
+        let added: Vec<_> = lowered.predicted.iter().flat_map(|after| added_owners(after, before)).collect();
+        for uid in added.into_iter().filter_map(|reference| reference["uid"].as_str()) {
+            let Some((kind, owner)) = self.owners.get(uid) else { continue };
+            let target = Target::new(kind, owner.key());
+            let live = match self.confirmed.get(uid) {
+                Some(live) => live.clone(),
+                None => match self.read_live(&target, Some(owner)).await? {
+                    Some(live) if live.uid() == uid && live.is_terminating() == owner.is_terminating() => live,
+                    _ => return Err(Halt::Stale(format!("{target} has been deleted"))),
+                },
+            };
+            if live.is_terminating() && live.finalizers().any(|name| name == "foregroundDeletion" || name == "orphan") {
+                return Ok(false);
+            }
+            self.confirmed.insert(uid.to_owned(), live);
+        }
+        Ok(true)
+    }
+
+    /// After a conflict, makes the object's live state the one to write to.
+    async fn rebase(
+        &mut self,
+        target: &Target,
+        before: Option<Object>,
+        sets_owners: bool,
+        conflict: ApiError,
+    ) -> Result<(), Halt> {
+        let live = self.read_live(target, before.as_ref()).await?;
+        let Some((before, live)) = before.zip(live) else { return Err(Halt::Failed(conflict)) };
+        if before.uid() != live.uid() || before.same_version(&live) {
+            return Err(Halt::Failed(conflict));
+        }
+        if sets_owners && !before.owners().eq(live.owners()) {
+            return Err(Halt::Stale(format!("the owners of {target} have changed")));
+        }
+        if self.required.contains(target) && !is_unchanged(&before, &live) {
+            return Err(has_changed(target));
+        }
+        if before.generation() != live.generation() {
+            let stamp = Stamp::of(&target.kind, &Change::Created(live.clone()));
+            self.shared.state().schedule.overtaken(self.key, stamp);
+        }
+        self.confirmed.clear();
+        self.current.insert(target.clone(), live);
+        Ok(())
+    }
+
+    async fn read_live(&self, target: &Target, last: Option<&Object>) -> Result<Option<Object>, Halt> {
+        let live = self.shared.read_live(self.key, target, last).await;
+        live.map_err(|error| Halt::Stale(format!("could not read {target}: {error}")))
+    }
+
+    fn remember(&self, target: &Target, after: &Object, memo: Memo) {
+        let mut state = self.shared.state();
+        let is_watched = !state.wiring().reads_live(&target.kind, after);
+        // If its deletion had been heard already, nothing would ever drop the memo.
+        if !is_watched || state.get(&target.kind, &target.key).is_some_and(|shown| shown.uid() == after.uid()) {
+            state.own_writes.remember(after, memo, is_watched);
+        }
+    }
+
+    /// Lets the rest of the plan build on a write.
+    fn advance(&mut self, target: &Target, action: &Action, before: Option<&Object>, state: Known) -> Effect {
+        let fields = self.wiring.fields_of(&target.kind);
+        let tree = |object: &Object| serde_json::from_str(&object.show(fields)).unwrap_or_default();
+        let changed = match (before, &state) {
+            (Some(before), Known::Present(after)) => changed_paths(&tree(before), &tree(after)),
+            _ => vec![FieldPath(vec!["metadata".into(), "uid".into()])],
+        };
+        if let Known::Present(after) = state {
+            self.current.insert(target.clone(), after);
+        } else {
+            self.current.remove(target);
+            if !matches!(action, Action::Delete { .. } | Action::Evict { .. }) {
+                self.finalized.insert(target.clone());
+            }
+        }
+        self.has_changed |= !changed.is_empty();
+        Effect::Written(changed)
+    }
+
+    /// Lets the rest of a dry run's plan build on a write that was not sent.
+    fn pretend(&mut self, target: &Target, before: Option<Object>, after: Option<Value>) -> Effect {
+        match after.as_ref().and_then(Object::from_value) {
+            Some(object) => self.current.insert(target.clone(), object),
+            None => self.current.remove(target),
+        };
+        Effect::Withheld { before, after }
+    }
+}
+
+/// What `require-unchanged` asks. Where there is no generation, any write counts.
+fn is_unchanged(expected: &Object, live: &Object) -> bool {
+    live.uid() == expected.uid()
+        && live.generation() == expected.generation()
+        && live.is_terminating() == expected.is_terminating()
+        && (expected.generation().is_some() || live.same_version(expected))
+}
+
+fn has_changed(target: &Target) -> Halt {
+    Halt::Stale(format!("{target} has changed"))
+}
