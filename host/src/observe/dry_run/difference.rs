@@ -1,12 +1,12 @@
 //! How two JSON trees differ, field by field.
 
-use std::collections::BTreeSet;
 use std::fmt;
 
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::model::{FieldPath, same_value, truncated};
+use crate::model::diff::{self, Detail};
+use crate::model::truncated;
 
 /// Longer values are cut in text, but not in JSON.
 const LONGEST_VALUE: usize = 500;
@@ -22,47 +22,8 @@ pub struct Difference {
 }
 
 pub fn differences(before: &Value, after: &Value) -> Vec<Difference> {
-    let mut found = Vec::new();
-    collect(String::new(), before, after, &mut found);
-    found
-}
-
-fn collect(path: String, before: &Value, after: &Value, found: &mut Vec<Difference>) {
-    let is_map = |side: &Value| side.is_null() || side.is_object();
-    let names = [before, after].into_iter().filter_map(Value::as_object).flat_map(|members| members.keys());
-    let names = BTreeSet::from_iter(names);
-    match (before, after) {
-        _ if same_value(before, after) => {}
-        _ if is_map(before) && is_map(after) && !names.is_empty() => {
-            let dot = if path.is_empty() { "" } else { "." };
-            for name in names {
-                collect(format!("{path}{dot}{}", FieldPath(vec![name.clone()])), &before[name], &after[name], found);
-            }
-        }
-        (Value::Array(old), Value::Array(new)) if old.len() == new.len() => {
-            let pairs = old.iter().zip(new).enumerate();
-            pairs.for_each(|(index, (old, new))| collect(format!("{path}[{index}]"), old, new, found));
-        }
-        (Value::Array(old), Value::Array(new)) => {
-            // Items that only moved, because another came or went, are no difference.
-            let [old_texts, new_texts] = [old, new].map(|items| Vec::from_iter(items.iter().map(Value::to_string)));
-            for operation in similar::capture_diff_slices(similar::Algorithm::Patience, &old_texts, &new_texts) {
-                let (tag, gone, come) = operation.as_tag_tuple();
-                for offset in 0..if tag == similar::DiffTag::Equal { 0 } else { gone.len().max(come.len()) } {
-                    let (gone, come) = (gone.clone().nth(offset), come.clone().nth(offset));
-                    let path = format!("{path}[{}]", come.or(gone).unwrap_or_default());
-                    match (gone.map(|index| &old[index]), come.map(|index| &new[index])) {
-                        (Some(before), Some(after)) => collect(path, before, after, found),
-                        (before, after) => {
-                            let [before, after] = [before, after].map(|side| side.cloned().unwrap_or_default());
-                            found.push(Difference { path, before, after });
-                        }
-                    }
-                }
-            }
-        }
-        _ => found.push(Difference { path, before: before.clone(), after: after.clone() }),
-    }
+    let found = diff::differences(before, after, Detail::Full).into_iter();
+    found.map(|one| Difference { path: one.place(), before: one.before.clone(), after: one.after.clone() }).collect()
 }
 
 /// A line for each side that is present, with no line break at the end. A width is the indentation.

@@ -2,7 +2,6 @@
 //!
 //! Every event passes through here, so an entry is a few packed facts, and a question reads through all of them.
 
-mod changed;
 mod counts;
 mod entry;
 mod note;

@@ -1,6 +1,5 @@
 //! From what a controller reports to the facts that are kept of it.
 
-use super::changed;
 use super::entry::{Draft, Fact, Name, Tag};
 use crate::controller::queue::{Arrival, Cause};
 use crate::controller::{Changed, Effect, End, Reconciled, Routed, StepReport};
@@ -21,7 +20,7 @@ impl Draft {
             Change::Created(_) => self.add(Fact::new(Tag::Created).about(about)),
             Change::Deleted(_) => self.add(Fact::new(Tag::Deleted).about(about)),
             Change::Updated(before, after) => {
-                let fields = if compare { changed::fields(before.content(), after.content()) } else { String::new() };
+                let fields = if compare { crate::model::diff::summary(before.content(), after.content()) } else { String::new() };
                 self.add(Fact::new(Tag::Updated).about(about).detail(&fields));
             }
         }
