@@ -20,7 +20,11 @@ impl Draft {
             Change::Created(_) => self.add(Fact::new(Tag::Created).about(about)),
             Change::Deleted(_) => self.add(Fact::new(Tag::Deleted).about(about)),
             Change::Updated(before, after) => {
-                let fields = if compare { crate::model::diff::summary(before.content(), after.content()) } else { String::new() };
+                let fields = if compare {
+                    crate::model::diff::summary(before.content(), after.content())
+                } else {
+                    String::new()
+                };
                 self.add(Fact::new(Tag::Updated).about(about).detail(&fields));
             }
         }
