@@ -32,6 +32,10 @@ pub struct Args {
     /// Custom kinds that have no namespace, as Kind or Kind.group; it matters only where `namespaces` is set
     #[arg(long, value_name = "KIND", value_delimiter = ',')]
     cluster_scoped: Vec<String>,
+    /// Let controllers with `namespaces` and `finalizers` finish in a deleted namespace, whose Roles are gone: grant
+    /// all their rights but `create` in the whole cluster
+    #[arg(long)]
+    outlive_namespaces: bool,
     /// The form of the result
     #[arg(short, long, default_value = "yaml", value_name = "FORMAT", value_parser = ["yaml", "json"])]
     output: String,
@@ -56,7 +60,14 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         account: args.service_account,
         lease: args.leader_elect.then_some((home, args.leader_election_id)),
         cluster_scoped: args.cluster_scoped,
+        outlive_namespaces: args.outlive_namespaces,
     };
+    for manifest in &manifests {
+        let stranded = rbac::stranded_kinds(manifest, &settings.cluster_scoped);
+        if !stranded.is_empty() && !settings.outlive_namespaces {
+            output::note(format_args!("warning: controller {}: {}", manifest.name, rbac::stranding_warning(&stranded)));
+        }
+    }
     let objects = rbac::objects(&manifests, &settings);
     if args.output == "json" {
         output::print_json(&json!({"apiVersion": "v1", "kind": "List", "items": objects}))?;

@@ -1,5 +1,6 @@
 //! Controller manifests: the wiring and the grant.
 
+mod duration;
 pub mod kinds;
 pub mod load;
 mod needs;
@@ -14,8 +15,9 @@ mod values;
 mod warnings;
 pub mod yaml;
 
+pub use duration::{DurationError, parse_duration};
 pub use needs::Needs;
-pub use parse::{DocumentKind, controller_name, document_kind, parse};
+pub use parse::{DocumentKind, controller_name, document_kind, from_text, parse};
 pub use policies::{DEFAULT_POLICIES, role_nodes};
 pub use program::{LoadedPolicy, Program};
 pub use spec::{CallGrant, Manifest, ModuleRef, Origin, PeerGrant, PolicySpec, Section, Source, Verb};

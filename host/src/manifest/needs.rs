@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::parse::not_a_source;
 use super::values::inline;
-use super::{Manifest, Source, Verb};
+use super::{Manifest, Section, Source, Verb};
 use crate::model::{Fields, Kind, Role};
 
 const ANSWER_BYTES: usize = 1 << 20;
@@ -65,6 +65,8 @@ pub struct Needs {
     /// Has every needed kind, with no verbs if it is only read.
     verbs: BTreeMap<Kind, BTreeSet<Verb>>,
     pub fields: BTreeMap<Kind, Fields>,
+    /// The kinds whose changes it wants to be told, as a reconciler.
+    pub changes: BTreeSet<Kind>,
 }
 
 #[derive(Deserialize)]
@@ -80,6 +82,7 @@ struct Need {
     kind: String,
     fields: Option<Vec<String>>,
     verbs: Option<Vec<String>>,
+    changes: Option<bool>,
 }
 
 impl Needs {
@@ -94,6 +97,9 @@ impl Needs {
             if let Some(paths) = need.fields {
                 let fields = Fields::parse(paths.iter().map(String::as_str))?;
                 needs.fields.entry(kind.clone()).or_insert_with(Fields::identity).add(&fields);
+            }
+            if need.changes == Some(true) {
+                needs.changes.insert(kind.clone());
             }
             let verbs = needs.verbs.entry(kind).or_default();
             for verb in need.verbs.unwrap_or_default() {
@@ -117,6 +123,14 @@ impl Needs {
                 causes.push(format!(
                     "needs `{missing}` on `{kind}`, which is not granted; add to spec:\nwrites:\n  - {entry}"
                 ));
+            }
+        }
+        for kind in &self.changes {
+            if kind.is_secret() {
+                causes.push("needs the changes of Secrets, which are never kept: a recording would show them".into());
+            } else if manifest.sources_of(kind).all(|source| source.section == Section::Reads) {
+                let entry = inline(kind, "");
+                causes.push(format!("needs the changes of `{kind}`; add to spec:\nwatches:\n  - {entry}"));
             }
         }
         causes

@@ -50,6 +50,12 @@ pub fn controller_name(root: &Node<'_>) -> Result<String, Error> {
     })
 }
 
+/// The controllers in YAML or JSON text that holds nothing else. Their modules are not read.
+pub fn from_text(text: &str) -> Result<Vec<Manifest>, Error> {
+    let documents = yaml::read(text.as_bytes(), yaml::Limits::MANIFEST)?;
+    documents.iter().map(|document| parse(&document.root(), Path::new(""))).collect()
+}
+
 /// `directory` is the one that holds the file.
 pub fn parse(root: &Node<'_>, directory: &Path) -> Result<Manifest, Error> {
     // Keys that start with `x-` are a place for anchors.
@@ -88,6 +94,7 @@ pub fn parse(root: &Node<'_>, directory: &Path) -> Result<Manifest, Error> {
         service_account: spec.optional("serviceAccount", |node| service_account(node, &namespaces))?,
         namespaces,
         sources,
+        changes: BTreeSet::new(),
     })
 }
 

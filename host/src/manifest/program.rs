@@ -37,6 +37,11 @@ impl Program {
         &self.policies[&self.manifest.reconciler]
     }
 
+    /// Whether the reconciler is told the changes of this kind that were routed to its key.
+    pub fn wants_changes(&self, kind: &Kind) -> bool {
+        self.manifest.changes.contains(kind)
+    }
+
     /// Whether both have the same manifest and the same modules.
     pub fn same_as(&self, other: &Self) -> bool {
         let digests =

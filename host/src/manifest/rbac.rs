@@ -1,4 +1,8 @@
 //! The least that the API server must allow for a set of controllers.
+//!
+//! A source that is confined to namespaces gets Roles. Kubernetes empties a deleted namespace in no set order, so
+//! those Roles can go while objects still hold a controller's finalizer, and the namespace then never ends. Only a
+//! ClusterRoleBinding outlives a namespace, and it cannot be confined to one: that is why it is given on request.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -21,6 +25,8 @@ pub struct Settings {
     pub lease: Option<(String, Option<String>)>,
     /// Custom kinds that have no namespace.
     pub cluster_scoped: Vec<String>,
+    /// Whether a controller that could strand finalizers gets, for the whole cluster, what it needs to remove them.
+    pub outlive_namespaces: bool,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -46,15 +52,21 @@ pub fn objects(manifests: &[Manifest], settings: &Settings) -> Vec<Value> {
     let mut host = Rights::default();
     let mut impersonated = BTreeMap::<&Account, Rights>::new();
     for manifest in manifests {
+        let outlives = settings.outlive_namespaces && !stranded_kinds(manifest, &settings.cluster_scoped).is_empty();
         let rights = match &manifest.service_account {
             Some(account @ (namespace, name)) => {
                 let accounts = Resource { object: Some(name.clone()), ..Resource::new("", "serviceaccounts") };
                 host.allow(std::slice::from_ref(namespace), &accounts, &["impersonate"]);
+                if outlives && manifest.sources.iter().any(|source| source.namespaces.contains(namespace)) {
+                    host.allow(&[], &accounts, &["impersonate"]);
+                }
                 impersonated.entry(account).or_default()
             }
             None => &mut host,
         };
-        manifest.sources.iter().for_each(|source| rights.allow_source(manifest, source, settings));
+        for source in &manifest.sources {
+            rights.allow_source(manifest, source, settings, outlives);
+        }
     }
     if let Some((namespace, name)) = &settings.lease {
         let (home, leases) = (std::slice::from_ref(namespace), Resource::new("coordination.k8s.io", "leases"));
@@ -69,28 +81,53 @@ pub fn objects(manifests: &[Manifest], settings: &Settings) -> Vec<Value> {
     objects
 }
 
-fn is_namespaced(kind: &Kind, settings: &Settings) -> bool {
+/// The kinds on which the controller's finalizers outlast its right to remove them, if a namespace is deleted.
+pub fn stranded_kinds<'a>(manifest: &'a Manifest, cluster_scoped: &[String]) -> Vec<&'a Kind> {
+    let is_confined = |kind| manifest.sources_of(kind).any(|source| !source.namespaces.is_empty());
+    let held = manifest.writes.keys().filter(|kind| manifest.allows(kind, Verb::Finalizers));
+    held.filter(|kind| is_namespaced(kind, cluster_scoped) && is_confined(kind)).collect()
+}
+
+/// What to tell whoever grants Roles to a controller with these `stranded_kinds`.
+pub fn stranding_warning(kinds: &[&Kind]) -> String {
+    let kinds = Vec::from_iter(kinds.iter().map(|kind| &*kind.kind)).join(" or ");
+    format!(
+        "deleting one of its `namespaces` also deletes the Role there, so a finalizer on a {kinds} can no longer be \
+         removed and the namespace never ends; avoid that with the ClusterRole and ClusterRoleBinding of `trimtab rbac \
+         --outlive-namespaces`, and free a stuck namespace with `trimtab release DIR --finalizer NAME`"
+    )
+}
+
+fn is_namespaced(kind: &Kind, cluster_scoped: &[String]) -> bool {
     let named = |name: &String| [kind.kind.to_string(), format!("{}.{}", kind.kind, kind.group())].contains(name);
-    kinds::is_namespaced(kind).unwrap_or_else(|| !settings.cluster_scoped.iter().any(named))
+    kinds::is_namespaced(kind).unwrap_or_else(|| !cluster_scoped.iter().any(named))
 }
 
 impl Rights {
     /// No namespaces means the whole cluster.
     fn allow(&mut self, namespaces: &[String], resource: &Resource, verbs: &[&'static str]) {
-        for scope in namespaces.iter().cloned().map(Some).chain(namespaces.is_empty().then_some(None)) {
+        let scopes = if namespaces.is_empty() { vec![None] } else { namespaces.iter().cloned().map(Some).collect() };
+        for scope in scopes {
             self.0.entry(scope).or_default().entry(resource.clone()).or_default().extend(verbs);
         }
     }
 
     /// A kind is written only where it is read, so a source bounds all rights to its kind.
-    fn allow_source(&mut self, manifest: &Manifest, source: &Source, settings: &Settings) {
+    ///
+    /// With `outlives`, they hold in the whole cluster. That goes for every source, since a controller starts only
+    /// when it can list them all, and its cleanup may write any of them before the finalizer comes off.
+    fn allow_source(&mut self, manifest: &Manifest, source: &Source, settings: &Settings, outlives: bool) {
         let kind = &source.kind;
-        let namespaced = is_namespaced(kind, settings);
+        let namespaced = is_namespaced(kind, &settings.cluster_scoped);
         let namespaces = if namespaced { source.namespaces.as_slice() } else { &[] };
         let plural = manifest.sources_of(kind).find_map(|source| source.resource.clone());
         let plural = plural.unwrap_or_else(|| kinds::plural(kind));
         let mut allow = |subresource: &str, verbs: &[&'static str]| {
-            self.allow(namespaces, &Resource::new(kind.group(), &format!("{plural}{subresource}")), verbs);
+            let resource = Resource::new(kind.group(), &format!("{plural}{subresource}"));
+            for &verb in verbs {
+                // Nobody can create in a namespace that is being deleted, so that right need not outlive it.
+                self.allow(if outlives && verb != "create" { &[] } else { namespaces }, &resource, &[verb]);
+            }
         };
 
         // Any plan may ask for a live read of what it saw.
@@ -123,17 +160,20 @@ impl Rights {
             self.0.get(&None).and_then(|rules| rules.get(resource)).is_some_and(|all| all.contains(verb))
         };
         let mut objects = Vec::new();
-        for (namespace, rules) in &self.0 {
-            let rules = rules.iter().filter_map(|(resource, verbs)| {
+        for (namespace, granted) in &self.0 {
+            let mut rules = Vec::new();
+            for (resource, verbs) in granted {
                 let verbs =
                     Vec::from_iter(verbs.iter().filter(|verb| namespace.is_none() || !everywhere(resource, **verb)));
+                if verbs.is_empty() {
+                    continue;
+                }
                 let mut rule = json!({"apiGroups": [resource.group], "resources": [resource.name], "verbs": verbs});
                 if let Some(object) = &resource.object {
                     rule["resourceNames"] = json!([object]);
                 }
-                (!verbs.is_empty()).then_some(rule)
-            });
-            let rules = Vec::from_iter(rules);
+                rules.push(rule);
+            }
             if rules.is_empty() {
                 continue;
             }

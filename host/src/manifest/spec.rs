@@ -27,6 +27,8 @@ pub struct Manifest {
     pub resync: Option<Duration>,
     /// The namespace and name of the account to impersonate.
     pub service_account: Option<(String, String)>,
+    /// The kinds whose changes the reconciler asked to be told. Empty until its module has been loaded.
+    pub changes: BTreeSet<Kind>,
 }
 
 impl Manifest {

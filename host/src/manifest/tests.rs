@@ -188,6 +188,17 @@ fn needs_add_up_and_what_is_not_granted_comes_with_the_lines_to_add() {
 }
 
 #[test]
+fn changes_can_be_asked_only_of_a_kind_that_has_events_and_is_no_secret() {
+    let causes = |version: &str, kind: &str| {
+        let answer = json!({"needs": [{"apiVersion": version, "kind": kind, "changes": true}]});
+        Needs::parse(&answer.to_string()).unwrap().ungranted(&read(FULL).unwrap()).join("\n")
+    };
+    assert_eq!([causes("v1", "Pod"), causes("example.com/v1", "WebApp")], ["", ""]);
+    assert!(causes("apps/v1", "Deployment").ends_with("watches:\n  - {apiVersion: apps/v1, kind: Deployment}"));
+    assert!(causes("v1", "Secret").contains("never kept"));
+}
+
+#[test]
 fn idle_policies_and_wide_grants_are_warned_of() {
     let found = warnings(&read(FULL).unwrap(), &document(FULL).root().nearest(&["spec"])).unwrap();
     let expected = ["has no role", "every Secret in cart, shop", "any service account", "amounts to `delete`"];

@@ -154,25 +154,6 @@ pub fn parse_bytes(text: &str) -> Option<u64> {
     (size < u64::MAX as f64).then_some(size as u64)
 }
 
-/// A duration as Go writes it, or with days: `500ms`, `1h30m`, `7d`.
 pub fn duration(node: &Node<'_>) -> Result<Duration, Error> {
-    parse_duration(&scalar_text(node)).ok_or_else(|| node.error("expected a duration such as 500ms, 30s, 5m or 10h"))
-}
-
-fn parse_duration(text: &str) -> Option<Duration> {
-    const UNITS: [(&str, f64); 8] =
-        [("ns", 1.0), ("us", 1e3), ("µs", 1e3), ("ms", 1e6), ("s", 1e9), ("m", 6e10), ("h", 3.6e12), ("d", 8.64e13)];
-    if text == "0" {
-        return Some(Duration::ZERO);
-    }
-    let (mut rest, mut nanoseconds) = (text, 0.0);
-    loop {
-        let (number, after) = amount(rest)?;
-        let (unit, size) = UNITS.iter().find(|(unit, _)| after.starts_with(unit))?;
-        nanoseconds += number * size;
-        rest = &after[unit.len()..];
-        if rest.is_empty() {
-            return Some(Duration::from_nanos(nanoseconds.round() as u64));
-        }
-    }
+    super::duration::parse_duration(&scalar_text(node)).map_err(|cause| node.error(cause))
 }

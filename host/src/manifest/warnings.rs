@@ -1,7 +1,7 @@
 //! What a valid manifest may not mean to say.
 
 use super::policies::role_nodes;
-use super::{Manifest, Source, Verb};
+use super::{Manifest, Source, Verb, rbac};
 use crate::manifest::yaml::{Error, Node};
 use crate::model::Kind;
 
@@ -29,6 +29,10 @@ pub fn warnings(manifest: &Manifest, spec: &Node<'_>) -> Result<Vec<Error>, Erro
                 node.error(format!("`own` amounts to `delete`: a {} is collected once its owners are gone", kind.kind)),
             );
         }
+    }
+    let stranded = rbac::stranded_kinds(manifest, &[]);
+    if !stranded.is_empty() {
+        warnings.push(spec.nearest(&["writes"]).error(rbac::stranding_warning(&stranded)));
     }
     Ok(warnings)
 }

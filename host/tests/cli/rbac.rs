@@ -137,3 +137,50 @@ fn an_empty_directory_can_be_allowed_and_a_missing_one_cannot() {
     scratch.run("check . --allow-empty").succeeds();
     scratch.run("check absent --allow-empty").fails_with(&["absent: cannot be read"]);
 }
+
+const HOLDING: &str = "\
+namespaces: [a]
+for: {apiVersion: example.com/v1, kind: Provider}
+watches: [{apiVersion: apps/v1, kind: Deployment, mapper: health-check}]
+writes:
+  - {apiVersion: example.com/v1, kind: Provider, verbs: [status, finalizers]}
+  - {apiVersion: apps/v1, kind: Deployment, verbs: [create, delete]}";
+
+#[test]
+fn check_and_rbac_warn_where_a_deleted_namespace_would_strand_finalizers() {
+    let warns = |spec: &str, command: &str| {
+        let manifest = controller("a", &format!("{spec}\nreconciler: health-check"));
+        let ran = Scratch::new().write("a.yaml", manifest).run(command);
+        assert_eq!(ran.code, Some(0), "{ran:?}");
+        let parts = ["warning: ", "on a Provider", "rbac --outlive-namespaces", "trimtab release DIR --finalizer NAME"];
+        parts.iter().all(|part| ran.stderr.contains(part))
+    };
+    let everywhere = HOLDING.replace("namespaces: [a]\n", "");
+    for command in ["check .", "rbac ."] {
+        assert!(warns(HOLDING, command));
+        assert!(warns(&everywhere.replace("kind: Provider}", "kind: Provider, namespaces: [a]}"), command));
+        assert!(!warns(&everywhere, command));
+        assert!(!warns(&HOLDING.replace(", finalizers", ""), command));
+    }
+    assert!(!warns(HOLDING, "rbac . --outlive-namespaces"));
+    assert!(!warns(HOLDING, "rbac . --cluster-scoped Provider"));
+}
+
+#[test]
+fn only_what_a_cleanup_can_use_outlives_the_namespace() {
+    let expected = [
+        "trimtab cluster apps deployments: delete get list watch",
+        "trimtab cluster example.com providers: get list patch watch",
+        "trimtab cluster example.com providers/finalizers: update",
+        "trimtab cluster example.com providers/status: patch",
+        "trimtab a events: create get patch",
+        "trimtab a apps deployments: create",
+    ];
+    assert_eq!(rules(HOLDING, "--outlive-namespaces"), expected);
+    let impersonation = |account| rules(&format!("{HOLDING}\nserviceAccount: {account}"), "--outlive-namespaces");
+    assert_eq!(impersonation("a:bot")[0], "trimtab cluster serviceaccounts bot: impersonate");
+    assert_eq!(impersonation("ops:bot")[0], "trimtab ops serviceaccounts bot: impersonate");
+
+    let without = HOLDING.replace(", finalizers", "");
+    assert_eq!(objects(&without, "--outlive-namespaces"), objects(&without, ""));
+}

@@ -7,6 +7,7 @@ mod finalizers;
 mod lists;
 mod loops;
 mod manual;
+mod namespaces;
 mod owners;
 mod queue;
 mod reads;

@@ -1,6 +1,6 @@
 //! Gives manifests their policies.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use bytes::Bytes;
 
 use super::{Mark, configure};
 use crate::manifest::yaml::{self, Error, Node};
-use crate::manifest::{self, LoadedPolicy, Manifest, ModuleRef, Program};
+use crate::manifest::{self, LoadedPolicy, Manifest, ModuleRef, Needs, Program};
 use crate::model::Role;
 use crate::wasm::{self, Code, Module, Runtime};
 
@@ -29,18 +29,25 @@ impl<'a> Modules<'a> {
     }
 
     /// `spec` is what the manifest was read from.
-    pub fn program(&mut self, manifest: Manifest, spec: &Node<'_>) -> Result<Program, Vec<Error>> {
+    pub fn program(&mut self, mut manifest: Manifest, spec: &Node<'_>) -> Result<Program, Vec<Error>> {
         let roles = manifest::role_nodes(spec).map_err(|error| [error])?;
         let (mut policies, mut errors) = (BTreeMap::new(), Vec::new());
+        let mut changes = BTreeSet::new();
         for name in manifest.policies.keys() {
             let uses = Vec::from_iter(roles.iter().filter(|(_, node)| node.value() == name));
             let listed = spec.get("policies").and_then(|policies| policies.get(name));
             let node = listed.as_ref().or(uses.first().map(|(_, node)| node)).unwrap_or(spec);
             match self.policy(&manifest, name, node, &uses) {
-                Ok(policy) => drop(policies.insert(name.clone(), policy)),
+                Ok((policy, needs)) => {
+                    if *name == manifest.reconciler {
+                        changes = needs.changes;
+                    }
+                    policies.insert(name.clone(), policy);
+                }
                 Err(more) => errors.extend(more),
             }
         }
+        manifest.changes = changes;
         if errors.is_empty() { Ok(Program { manifest, policies }) } else { Err(errors) }
     }
 
@@ -51,7 +58,7 @@ impl<'a> Modules<'a> {
         name: &str,
         node: &Node<'_>,
         uses: &[&(Role, Node<'_>)],
-    ) -> Result<LoadedPolicy, Vec<Error>> {
+    ) -> Result<(LoadedPolicy, Needs), Vec<Error>> {
         let spec = &manifest.policies[name];
         let (shown, module) = self.module(&spec.module);
         let unusable = |cause| [node.nearest(&["module"]).error(format!("{shown} {cause}"))];
@@ -74,7 +81,7 @@ impl<'a> Modules<'a> {
         let ungranted =
             needs.ungranted(manifest).into_iter().map(|cause| node.error(format!("policy `{name}` {cause}")));
         let errors = Vec::from_iter(ungranted);
-        if errors.is_empty() { Ok(policy) } else { Err(errors) }
+        if errors.is_empty() { Ok((policy, needs)) } else { Err(errors) }
     }
 
     /// With its name for messages.
