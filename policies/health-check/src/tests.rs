@@ -82,6 +82,50 @@ fn requires_waits_for_another_condition() {
 }
 
 #[test]
+fn while_requires_does_not_hold_a_true_is_only_taken_back() {
+    let at =
+        |name, status, generation: Value| json!({"type": name, "status": status, "observedGeneration": generation});
+    let written = |installed: Value, ready: Value, is_up: bool| {
+        let owner = provider().with("metadata.generation", 2).with("status.conditions", [installed, ready]);
+        let plan = plan(json!({"requires": "Installed"}), &owner, &[deployment("a", is_up, "Pods")]).unwrap();
+        if plan.is_empty() {
+            return "nothing".to_owned();
+        }
+        format!("{} {}", plan.condition(&owner, "Ready").is_true(), plan.condition(&owner, "Ready").reason)
+    };
+    let (behind, was_ready) = (|| at("Installed", "True", json!(1)), || at("Ready", "True", json!(1)));
+    for generation in [json!(2), json!("2"), json!(0), json!("5d7c"), Value::Null] {
+        assert_eq!(written(at("Installed", "True", generation), was_ready(), true), "true Pods");
+    }
+    assert_eq!(written(behind(), Value::Null, true), "nothing");
+    assert_eq!(written(at("Installed", "True", json!("1")), Value::Null, true), "nothing");
+    assert_eq!(written(behind(), at("Ready", "False", json!(1)), true), "nothing");
+    assert_eq!(written(behind(), was_ready(), true), "nothing");
+    assert_eq!(written(behind(), was_ready(), false), "false Pods");
+    assert_eq!(written(behind(), at("Ready", "True", json!(2)), true), "false RequirementNotMet");
+    assert_eq!(written(at("Installed", "False", json!(2)), was_ready(), true), "false RequirementNotMet");
+    assert_eq!(written(Value::Null, was_ready(), true), "false RequirementNotMet");
+}
+
+#[test]
+fn a_workloads_words_are_made_valid() {
+    let failing = Condition::no("Available", "no-space left").with_message("x".repeat(40_000));
+    let copied = ready(json!({}), &[workload(DEPLOYMENT, "a").with_condition(failing)]);
+    assert_eq!((copied.reason.as_str(), copied.message.len()), ("NoSpaceLeft", 32_768));
+    assert!(copied.message.starts_with("no-space left: xxx"));
+}
+
+#[test]
+fn a_label_value_may_have_a_prefix() {
+    let config = json!({"label": "provider", "labelValuePrefix": "addon-"});
+    let labelled = |name, value| deployment(name, true, value).with_label("provider", value);
+    let (other, ours) = (labelled("a", "aws"), labelled("b", "addon-aws"));
+    assert_eq!(ready(config.clone(), &[other.clone(), ours.clone()]).reason, "AddonAws");
+    let cx = Context::fake([]).with_primary(PROVIDER);
+    assert_eq!(cx.keys(&policy(config), &Event::updated(&other, &ours)).unwrap(), ["infra/aws"]);
+}
+
+#[test]
 fn a_workload_maps_to_each_owner_or_to_the_object_that_its_label_names() {
     let (gcp, other) = (Object::new(PROVIDER, "infra/gcp"), Object::new(CONFIG_MAP, "infra/other"));
     let before = workload(DEPLOYMENT, "a").with_label("example.com/provider", "old");
@@ -168,6 +212,9 @@ fn settings_that_cannot_work_are_refused() {
         (json!({"requires": "Ready"}), "config.requires"),
         (json!({"retry": "0s"}), "config.retry"),
         (json!({"condition": ""}), "config.condition"),
+        (json!({"condition": "All good"}), "config.condition"),
+        (json!({"labelValuePrefix": "addon-"}), "config.labelValuePrefix"),
+        (json!({"label": "provider", "labelValuePrefix": "addon/"}), "config.labelValuePrefix"),
     ] {
         assert!(plan(config, &provider(), &[]).unwrap_err().to_string().starts_with(named));
     }

@@ -1,161 +1,221 @@
-//! Whether one workload is healthy.
+//! Reading a workload's status, and wording what is found there.
+//!
+//! A check fails with the condition that the owner should get, so `?` ends a rule at the first thing that is wrong.
+//! A value that cannot be read fails in the same way: an error would leave the owner's last True in place.
 
 use trimtab_sdk::prelude::*;
 
-pub const KNOWN: [Kind; 4] = [DEPLOYMENT, STATEFUL_SET, DAEMON_SET, JOB];
+/// A condition that is not True. Its type is left for the caller to fill in.
+pub struct Unhealthy(pub Condition);
 
-#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Rule {
-    #[default]
-    Available,
-    RolledOut,
+pub type Check = Result<(), Unhealthy>;
+
+/// A rule's answer. `Ok` is True.
+pub type Health = Result<Condition, Unhealthy>;
+
+impl From<Error> for Unhealthy {
+    fn from(error: Error) -> Self {
+        Self(Condition::no("", "UnreadableStatus").with_message(error.to_string()))
+    }
 }
 
-/// The fields that `health` reads.
-pub fn fields(kind: Kind, rule: Rule) -> impl Iterator<Item = &'static str> {
-    const CONDITIONS: &[&str] = &[
-        "status.conditions[].type",
-        "status.conditions[].status",
-        "status.conditions[].reason",
-        "status.conditions[].message",
-    ];
-    let (available, rolled_out): (&[&str], &[&str]) = match kind {
-        DEPLOYMENT => {
-            (CONDITIONS, &["spec.replicas", "status.replicas", "status.updatedReplicas", "status.availableReplicas"])
-        }
-        STATEFUL_SET => (
-            &["spec.replicas", "status.readyReplicas"],
-            &["spec.updateStrategy", "status.replicas", "status.updatedReplicas"],
-        ),
-        DAEMON_SET => (
-            &["status.desiredNumberScheduled", "status.numberAvailable", "status.observedGeneration"],
-            &["spec.updateStrategy", "status.updatedNumberScheduled"],
-        ),
-        _ => (CONDITIONS, &[]),
-    };
-    let generations = ["metadata.generation", "status.observedGeneration"];
-    let rolled_out = rolled_out.iter().copied().chain(generations).filter(move |_| rule == Rule::RolledOut);
-    available.iter().copied().chain(rolled_out)
+/// A condition as an object states it. A custom kind may put a value of any type in each field.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Stated {
+    r#type: Value,
+    status: Value,
+    reason: Value,
+    message: Value,
+    observed_generation: Value,
 }
 
-/// A condition of any type, with a reason and a message.
-pub fn health(workload: &Object, rule: Rule) -> Result<Condition> {
-    let workload = Workload(workload);
-    if workload.0.is_terminating() {
-        return Ok(workload.says(false, "Terminating", "is being deleted"));
+impl Stated {
+    pub fn all(object: &Object) -> Result<Vec<Self>> {
+        let entries: Vec<Option<Self>> = object.field_or_default("status.conditions")?;
+        Ok(entries.into_iter().flatten().collect())
     }
-    let available = workload.availability()?;
-    Ok(match rule {
-        Rule::RolledOut if workload.0.kind() != JOB => workload.unfinished_rollout()?.unwrap_or(available),
-        _ => available,
-    })
+
+    pub fn name(&self) -> &str {
+        self.r#type.as_str().unwrap_or("")
+    }
+
+    pub fn reason(&self) -> &str {
+        self.reason.as_str().unwrap_or("")
+    }
+
+    pub fn has_status(&self, status: &str) -> bool {
+        self.status == status
+    }
+
+    pub fn is_true(&self) -> bool {
+        self.has_status("True")
+    }
+
+    /// For bad news, which counts in any spelling.
+    pub fn is_raised(&self) -> bool {
+        self.status == true || self.status.as_str().is_some_and(|text| text.eq_ignore_ascii_case("true"))
+    }
+
+    pub fn is_all_text(&self) -> bool {
+        [&self.r#type, &self.status, &self.reason, &self.message]
+            .iter()
+            .all(|field| field.is_string() || field.is_null())
+    }
+
+    /// Zero is what Go writes for a controller that does not track it.
+    pub fn generation(&self) -> Option<i64> {
+        number(&self.observed_generation).filter(|generation| *generation > 0)
+    }
+
+    /// Whether it speaks of an earlier generation of `object`.
+    pub fn is_behind(&self, object: &Object) -> bool {
+        self.generation().zip(object.generation()).is_some_and(|(observed, current)| observed < current)
+    }
 }
 
-struct Workload<'a>(&'a Object);
+/// A whole number, also as text. A hash is none.
+pub fn number(value: &Value) -> Option<i64> {
+    value.as_i64().or_else(|| value.as_str()?.parse().ok())
+}
 
-impl Workload<'_> {
-    fn says(&self, status: impl Into<Option<bool>>, reason: &str, what: &str) -> Condition {
-        Condition::new("", status, reason).with_message(format!("{} {} {what}", self.0.kind().name(), self.0.name()))
+pub struct Workload<'a> {
+    pub object: &'a Object,
+    pub conditions: Vec<Stated>,
+}
+
+impl<'a> Workload<'a> {
+    pub fn read(object: &'a Object) -> Result<Self> {
+        Ok(Self { object, conditions: Stated::all(object)? })
     }
 
-    /// The workload's own reason and message, where it gives them.
-    fn quoting(&self, condition: Condition, mut fallback: Condition) -> Condition {
-        if !condition.reason.is_empty() {
-            fallback.reason = condition.reason;
-        }
-        if condition.message.is_empty() { fallback } else { fallback.with_message(condition.message) }
+    /// Its group and kind, for rules that hold in every version.
+    pub fn kind(&self) -> (&'static str, &'static str) {
+        (self.object.kind().group(), self.object.kind().name())
     }
 
-    fn count(&self, path: &str) -> Result<i64> {
-        self.0.field_or_default(path)
+    pub fn condition(&self, name: &str) -> Option<&Stated> {
+        self.conditions.iter().find(|stated| stated.name() == name)
     }
 
-    fn replicas(&self) -> Result<i64> {
-        Ok(self.0.field::<Option<i64>>("spec.replicas")?.unwrap_or(1))
+    /// The condition of this type, if it is True.
+    pub fn holding(&self, name: &str) -> Option<&Stated> {
+        self.conditions.iter().find(|stated| stated.name() == name && stated.is_true())
     }
 
-    /// Argo Rollouts writes it as a string.
-    fn observed_generation(&self) -> Result<Option<i64>> {
-        let stated: Value = self.0.field("status.observedGeneration")?;
-        Ok(stated.as_i64().or_else(|| stated.as_str()?.parse().ok()))
+    /// Null where it is absent.
+    pub fn value(&self, path: &str) -> Result<Value> {
+        self.object.field(path)
     }
 
-    fn not_observed(&self) -> Condition {
-        self.says(false, "GenerationNotObserved", "has changed, and its controller has not caught up")
+    /// Empty unless it is text.
+    pub fn text(&self, path: &str) -> Result<String> {
+        Ok(self.value(path)?.as_str().unwrap_or("").to_owned())
     }
 
-    fn availability(&self) -> Result<Condition> {
-        let counted = |ready: i64, wanted: i64| {
-            let reason = if ready >= wanted { "PodsReady" } else { "PodsNotReady" };
-            self.says(ready >= wanted, reason, &format!("has {ready} of {wanted} Pods ready"))
-        };
-        let holding = |name: &str| self.0.condition(name).filter(Condition::is_true);
-        Ok(match self.0.kind() {
-            STATEFUL_SET => counted(self.count("status.readyReplicas")?, self.replicas()?),
-            // Until its controller has seen it, a DaemonSet claims to want no Pods.
-            DAEMON_SET
-                if self.observed_generation()?.is_none() && self.count("status.desiredNumberScheduled")? == 0 =>
-            {
-                self.not_observed()
+    /// A list or a map of that name is something other than a count.
+    pub fn stated_count(&self, path: &str) -> Result<Option<i64>> {
+        let value = self.value(path)?;
+        match number(&value) {
+            None if !(value.is_null() || value.is_array() || value.is_object()) => {
+                Err(Error::new(format_args!("{}: {path} is {value}, which is no count", self.object)))
             }
-            DAEMON_SET => counted(self.count("status.numberAvailable")?, self.count("status.desiredNumberScheduled")?),
-            JOB => match (holding("Failed"), holding("Complete")) {
-                (Some(failed), _) => self.quoting(failed, self.says(false, "JobFailed", "failed")),
-                (_, Some(complete)) => self.quoting(complete, self.says(true, "JobComplete", "is complete")),
-                _ => self.says(false, "JobNotComplete", "has not completed"),
-            },
-            kind => match self.0.condition("Available") {
-                None => self.says(false, "NoAvailableCondition", "has no Available condition"),
-                Some(condition) => {
-                    let (word, what) = if condition.is_true() {
-                        ("Available", "is available")
-                    } else {
-                        ("NotAvailable", "is not available")
-                    };
-                    let fallback = self.says(condition.status, &format!("{}{word}", kind.name()), what);
-                    self.quoting(condition, fallback)
-                }
-            },
-        })
+            count => Ok(count),
+        }
     }
 
-    fn unfinished_rollout(&self) -> Result<Option<Condition>> {
-        // Other kinds may not report a generation at all.
-        let observed = self.observed_generation()?.or(KNOWN.contains(&self.0.kind()).then_some(0));
-        if observed.zip(self.0.generation()).is_some_and(|(observed, current)| observed < current) {
-            return Ok(Some(self.not_observed()));
+    /// For kinds that are known to leave out a count of zero.
+    pub fn count(&self, path: &str) -> Result<i64> {
+        Ok(self.stated_count(path)?.unwrap_or(0))
+    }
+
+    pub fn replicas(&self) -> Result<i64> {
+        Ok(self.stated_count("spec.replicas")?.unwrap_or(1))
+    }
+
+    pub fn observed_generation(&self) -> Result<Option<i64>> {
+        Ok(number(&self.value("status.observedGeneration")?))
+    }
+
+    fn says(&self, status: Option<bool>, reason: &str, what: &str) -> Condition {
+        Condition::new("", status, reason).with_message(format!("{} {} {what}", self.kind().1, self.object.name()))
+    }
+
+    pub fn healthy(&self, reason: &str, what: &str) -> Condition {
+        self.says(Some(true), reason, what)
+    }
+
+    pub fn unhealthy(&self, reason: &str, what: &str) -> Unhealthy {
+        Unhealthy(self.says(Some(false), reason, what))
+    }
+
+    pub fn not_observed(&self) -> Unhealthy {
+        self.unhealthy("GenerationNotObserved", "has changed, and its controller has not caught up")
+    }
+
+    pub fn unfinished(&self, what: &str) -> Unhealthy {
+        self.unhealthy("RolloutInProgress", what)
+    }
+
+    /// In the workload's own words, where it gives them.
+    pub fn quoting(&self, stated: &Stated, status: Option<bool>, reason: &str, what: &str) -> Condition {
+        let quoted = self.says(status, if stated.reason().is_empty() { reason } else { stated.reason() }, what);
+        match stated.message.as_str() {
+            None | Some("") => quoted,
+            Some(message) => quoted.with_message(message),
         }
-        if let Some(stuck) = self.0.condition("Progressing").filter(|found| found.reason == "ProgressDeadlineExceeded")
-        {
-            return Ok(Some(self.quoting(stuck, self.says(false, "", "is past its progress deadline"))));
+    }
+
+    /// False, because of this condition.
+    pub fn blaming(&self, stated: &Stated) -> Unhealthy {
+        let name = stated.name();
+        let reason = if stated.is_raised() { name.to_owned() } else { format!("Not{name}") };
+        Unhealthy(self.quoting(stated, Some(false), &reason, &format!("has {name} as {}", stated.status)))
+    }
+
+    /// The status, reason and message of a condition such as `Available`.
+    pub fn mirror(&self, stated: &Stated) -> Health {
+        let (kind, name) = (self.kind().1, stated.name());
+        let adjective = name.to_ascii_lowercase();
+        if stated.is_true() {
+            return Ok(self.quoting(stated, Some(true), &format!("{kind}{name}"), &format!("is {adjective}")));
         }
-        let short = |path: &str, wanted: i64, what: &str| -> Result<Option<String>> {
-            let count = self.count(path)?;
-            Ok((count < wanted).then(|| format!("has {count} of {wanted} Pods {what}")))
-        };
-        let surplus = || -> Result<Option<String>> {
-            let (count, wanted) = (self.count("status.replicas")?, self.replicas()?);
-            Ok((count > wanted).then(|| format!("still has {count} Pods, and wants {wanted}")))
-        };
-        let on_delete =
-            self.0.field::<Option<String>>("spec.updateStrategy.type")?.is_some_and(|name| name == "OnDelete");
-        let lacking = match self.0.kind() {
-            DEPLOYMENT => short("status.updatedReplicas", self.replicas()?, "updated")?.or(surplus()?).or(short(
-                "status.availableReplicas",
-                self.replicas()?,
-                "available",
-            )?),
-            STATEFUL_SET if on_delete => surplus()?,
-            STATEFUL_SET => {
-                let held_back = self.count("spec.updateStrategy.rollingUpdate.partition")?;
-                short("status.updatedReplicas", self.replicas()? - held_back, "updated")?.or(surplus()?)
-            }
-            DAEMON_SET if !on_delete => {
-                short("status.updatedNumberScheduled", self.count("status.desiredNumberScheduled")?, "updated")?
-            }
-            _ => None,
-        };
-        Ok(lacking.map(|what| self.says(false, "RolloutInProgress", &what)))
+        let status = stated.has_status("False").then_some(false);
+        Err(Unhealthy(self.quoting(stated, status, &format!("{kind}Not{name}"), &format!("is not {adjective}"))))
+    }
+
+    pub fn pods_ready(&self, ready: i64, wanted: i64) -> Health {
+        let what = format!("has {ready} of {wanted} Pods ready");
+        if ready >= wanted { Ok(self.healthy("PodsReady", &what)) } else { Err(self.unhealthy("PodsNotReady", &what)) }
+    }
+
+    /// An absent count is zero.
+    pub fn at_least(&self, path: &str, wanted: i64) -> Check {
+        let count = self.count(path)?;
+        if count < wanted {
+            return Err(self.unfinished(&format!("has {count} of {wanted} Pods in {path}")));
+        }
+        Ok(())
+    }
+
+    pub fn at_least_if_stated(&self, path: &str, wanted: i64) -> Check {
+        if self.stated_count(path)?.is_some() { self.at_least(path, wanted) } else { Ok(()) }
+    }
+
+    pub fn no_surplus(&self, path: &str, wanted: i64) -> Check {
+        let count = self.count(path)?;
+        if count > wanted {
+            return Err(self.unfinished(&format!("still has {count} Pods, and wants {wanted}")));
+        }
+        Ok(())
+    }
+
+    /// Two fields that name the revision that runs and the one that is wanted.
+    pub fn same_revision(&self, running: &str, wanted: &str) -> Check {
+        let wanted = self.text(wanted)?;
+        if self.text(running)? != wanted {
+            return Err(self.unfinished(&format!("has not finished moving to revision {wanted}")));
+        }
+        Ok(())
     }
 }

@@ -3,19 +3,12 @@
 use std::thread;
 
 use trimtab_testbed::prelude::*;
-use trimtab_testbed::stories::health::{add_condition, install_provider, play, wait_until_mirrored};
+use trimtab_testbed::stories::health::{
+    FLEET, SHOP, add_condition, install_provider, play, strict_definition, wait_for, wait_until_mirrored, watch_fleets,
+};
 use trimtab_testbed::stories::shipped_manifest;
 
 use super::{configured, tell};
-
-/// Waits until the object's condition has this status and reason.
-#[track_caller]
-fn wait_for(ns: &Namespace, kind: Kind, name: &str, wanted: &str, gist: [&str; 2]) {
-    eventually_eq(&format!("{name} has its condition {wanted}"), gist, || {
-        let found = condition(&ns.get(kind, name), wanted);
-        [found["status"].clone(), found["reason"].clone()]
-    });
-}
 
 #[test]
 fn ready_follows_available_and_is_looked_at_again_without_a_write() {
@@ -127,4 +120,80 @@ fn rolled_out_is_healthy_only_once_every_replica_is_updated_and_available() {
     ready(["True", "MinimumReplicasAvailable"]);
     assert_eq!(ns.get(DEPLOYMENT, "api")["status"]["replicas"], 3);
     assert!(host.requests(Match::writes()).iter().all(|write| write.code != Some(422)));
+}
+
+/// An owner named `books`, and its Fleet `tills`.
+fn open_shop(ns: &Namespace, kind: Kind) {
+    let owner = ns.create(kind.object("books", json!({"spec": {}})));
+    ns.create(owned_by(&owner, FLEET.object("tills", json!({"spec": {}}))));
+    report(ns, "True", "Open", "Serving");
+}
+
+fn report(ns: &Namespace, status: &str, reason: &str, message: &str) {
+    let available = json!({"type": "Available", "status": status, "reason": reason, "message": message});
+    ns.merge_status(FLEET, "tills", json!({"conditions": [available]}));
+}
+
+#[test]
+fn whatever_a_workload_reports_the_owners_schema_takes_it() {
+    let ns = Namespace::shared("health-valid");
+    ns.install([strict_definition(SHOP, 32768)]);
+    let host = watch_fleets(&ns, SHOP, json!({}));
+    let ready = |gist| wait_for(&ns, SHOP, "books", "Ready", gist);
+    open_shop(&ns, SHOP);
+
+    let (long, cut) = ("A".repeat(2000), "A".repeat(1024));
+    for (reason, valid) in [("no-power", "NoPower"), ("503", "Unspecified"), ("Late:", "Late"), (&long, &cut)] {
+        report(&ns, "True", "Open", "Serving");
+        ready(["True", "Open"]);
+        report(&ns, "False", reason, &"é".repeat(40_000));
+        assert!(ready(["False", valid])["message"].as_str().unwrap().starts_with(&format!("{reason}: é")));
+    }
+    assert!(host.requests(Match::writes()).iter().all(|write| write.code != Some(422)));
+}
+
+#[test]
+fn a_stricter_schema_keeps_no_stale_true() {
+    const KIOSK: Kind = Kind::new("health.example.com/v1", "Kiosk");
+    let ns = Namespace::shared("health-refused");
+    ns.install([strict_definition(KIOSK, 16)]);
+    let _host = watch_fleets(&ns, KIOSK, json!({}));
+    let ready = |gist| wait_for(&ns, KIOSK, "books", "Ready", gist);
+    open_shop(&ns, KIOSK);
+    ready(["True", "Open"]);
+
+    report(&ns, "False", "Closed", "This is more than the schema allows");
+    ready(["False", "Unhealthy"]);
+    report(&ns, "False", "Closed", "This fits");
+    ready(["False", "Closed"]);
+}
+
+#[test]
+fn ready_vouches_for_no_generation_that_requires_has_not_seen() {
+    let ns = Namespace::shared("health-requires");
+    let host = watch_fleets(&ns, WIDGET, json!({"requires": "Installed", "retry": "1h"}));
+    let ready = |gist| wait_for(&ns, WIDGET, "books", "Ready", gist)["observedGeneration"].clone();
+    let install = |status: &str, generation: u32| {
+        let mut conditions = vec![json!({"type": "Installed", "status": status, "observedGeneration": generation})];
+        conditions.extend(Some(condition(&ns.get(WIDGET, "books"), "Ready")).filter(Value::is_object));
+        ns.merge_status(WIDGET, "books", json!({"conditions": conditions}));
+    };
+    open_shop(&ns, WIDGET);
+    install("True", 1);
+    assert_eq!(ready(["True", "Open"]), 1);
+
+    host.settles();
+    let reconciles = host.reconciles();
+    ns.merge(WIDGET, "books", json!({"spec": {"edition": 2}}));
+    eventually("the edit is reconciled", || host.reconciles() > reconciles);
+    host.settles();
+    assert_eq!(ready(["True", "Open"]), 1);
+
+    report(&ns, "False", "Closed", "Down");
+    ready(["False", "Closed"]);
+    report(&ns, "True", "Open", "Serving");
+    install("True", 2);
+    assert_eq!(ready(["True", "Open"]), 2);
+    install("False", 2);
+    ready(["False", "RequirementNotMet"]);
 }

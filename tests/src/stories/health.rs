@@ -1,9 +1,57 @@
-//! `health-check`: a provider's `Ready` follows its Deployment's `Available`.
+//! `health-check`: a provider's `Ready` follows its Deployment's `Available`, and a shop's follows a custom workload.
 
 use std::time::Instant;
 
 use super::Say;
 use crate::prelude::*;
+
+/// Its schema is that of `metav1.Condition`.
+pub const SHOP: Kind = Kind::new("health.example.com/v1", "Shop");
+/// A workload with no controller: the test writes its status.
+pub const FLEET: Kind = Kind::new("health.example.com/v1", "Fleet");
+
+/// A CRD whose conditions have the schema of `metav1.Condition`, with this limit on the message.
+pub fn strict_definition(kind: Kind, longest_message: u32) -> Value {
+    let entry = json!({
+        "type": "object",
+        "required": ["type", "status", "reason", "message", "lastTransitionTime"],
+        "properties": {
+            "type": {"type": "string", "maxLength": 316},
+            "status": {"type": "string", "enum": ["True", "False", "Unknown"]},
+            "reason": {"type": "string", "maxLength": 1024, "pattern": "^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$"},
+            "message": {"type": "string", "maxLength": longest_message},
+            "lastTransitionTime": {"type": "string", "format": "date-time"},
+            "observedGeneration": {"type": "integer", "minimum": 0},
+        },
+    });
+    let status = json!({"type": "object", "properties": {"conditions": {"type": "array", "items": entry}}});
+    let mut definition = kind.definition();
+    definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"] = json!({"status": status});
+    definition
+}
+
+/// Starts a host that judges each object of `kind` by its Fleets.
+pub fn watch_fleets(ns: &Namespace, kind: Kind, config: Value) -> Host {
+    ns.install([FLEET.definition()]);
+    let spec = json!({
+        "policies": {"health-check": {"config": config}},
+        "for": kind.with(json!({})),
+        "watches": [FLEET.with(json!({"mapper": "health-check"}))],
+        "reconciler": "health-check",
+        "writes": [kind.with(json!({"verbs": ["status"]}))],
+    });
+    ns.host(CONTROLLER.object("fleet-health", json!({"spec": spec}))).start()
+}
+
+/// Waits until the object's condition has this status and reason, and gives the condition.
+#[track_caller]
+pub fn wait_for(ns: &Namespace, kind: Kind, name: &str, wanted: &str, gist: [&str; 2]) -> Value {
+    eventually_eq(&format!("{name} has its condition {wanted}"), gist, || {
+        let found = condition(&ns.get(kind, name), wanted);
+        [found["status"].clone(), found["reason"].clone()]
+    });
+    condition(&ns.get(kind, name), wanted)
+}
 
 /// A Provider with another controller's condition, and its Deployment. Gives the name of the Pod, which is not ready.
 pub fn install_provider(ns: &Namespace, name: &str) -> String {
@@ -56,4 +104,29 @@ pub fn play(ns: &Namespace, host: &Host, say: Say) {
     let reason = wait_until_mirrored(ns, "aws", "True");
     assert_eq!(condition(&ns.get(PROVIDER, "aws"), "Installed"), installed);
     say(&format!("The Pod becomes ready: Ready=True, reason {reason}. Another controller's condition is untouched."));
+
+    play_custom_workload(ns, say);
+}
+
+fn play_custom_workload(ns: &Namespace, say: Say) {
+    ns.install([strict_definition(SHOP, 32768)]);
+    let _host = watch_fleets(ns, SHOP, json!({"rule": "rolled-out"}));
+    let shop = ns.create(SHOP.object("books", json!({"spec": {}})));
+    ns.create(owned_by(&shop, FLEET.object("tills", json!({"spec": {"replicas": 5}}))));
+    let after = |status, gist| {
+        ns.merge_status(FLEET, "tills", status);
+        wait_for(ns, SHOP, "books", "Ready", gist)["message"].clone()
+    };
+
+    let counts = json!({"observedGeneration": "1", "replicas": 5, "readyReplicas": 5, "updatedReplicas": 1});
+    let message = after(counts, ["False", "RolloutInProgress"]);
+    say("A second host runs `rule: rolled-out` for Shop books, whose custom workload states counts and no condition.");
+    say(&format!("All 5 Pods are ready, but 4 are old: Ready=False, {message}."));
+    after(json!({"updatedReplicas": 5}), ["True", "PodsReady"]);
+    say("The rollout ends: Ready=True.");
+
+    let stalled = json!({"type": "Stalled", "status": "True", "reason": "disk-full", "message": "0 bytes left"});
+    let message = after(json!({"conditions": [stalled]}), ["False", "DiskFull"]);
+    assert_eq!(message, "disk-full: 0 bytes left");
+    say(&format!("It stalls with a reason that the Shop's schema forbids: Ready=False, reason DiskFull, {message}."));
 }
