@@ -42,6 +42,7 @@ impl Manifest {
             "for": self.primary().map(|source| &source.kind),
             "shown": kinds(&|source| source.filters_with(policy) || source.maps_with(policy)),
             "filtered": kinds(&|source| source.filters_with(policy)),
+            "watched": kinds(&|source| source.section != Section::Reads),
             "readable": Vec::from_iter(readable),
             "uncached": kinds(&|source| self.sources_of(&source.kind).all(|source| !source.cache)),
         });

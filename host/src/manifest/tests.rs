@@ -167,6 +167,7 @@ fn a_policy_is_told_its_roles_and_kinds() {
     assert_eq!(context["roles"], json!(["predicate", "mapper"]));
     assert_eq!(context["for"], json!({"apiVersion": "example.com/v1", "kind": "WebApp"}));
     assert_eq!(context["shown"], json!([{"apiVersion": "v1", "kind": "Pod"}]));
+    assert_eq!(context["watched"], json!([context["for"], {"apiVersion": "v1", "kind": "Pod"}]));
     assert_eq!(context["readable"].as_array().unwrap().len(), 4);
     assert_eq!(context["uncached"], json!([{"apiVersion": "v1", "kind": "Secret"}]));
 }
