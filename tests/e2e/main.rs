@@ -9,5 +9,6 @@ mod guarantees;
 mod misbehaving;
 mod operations;
 mod packaging;
+mod release;
 mod stories;
 mod testbed;
