@@ -2,11 +2,16 @@
 
 use std::sync::Arc;
 
-use wasmtime::component::types::ComponentItem;
+use wasmtime::Engine;
+use wasmtime::component::types::{self, ComponentInstance, ComponentItem};
 use wasmtime::component::{Component, ComponentExportIndex, InstancePre, Linker};
 
+use super::error::ModuleError;
+use super::fallback::Fallback;
+use super::machine::Machine;
+use super::module::Module;
 use super::state::State;
-use super::{INTERFACE, Machine, Module, rewind, slots, v1, wasi};
+use super::{interface, rewind, slots, v1, wasi};
 use crate::model::Role;
 
 pub struct Code {
@@ -14,50 +19,36 @@ pub struct Code {
     pub(super) linked: InstancePre<State>,
     pub(super) configure: ComponentExportIndex,
     roles: Vec<(Role, ComponentExportIndex)>,
-    pub(super) rewinding: Option<rewind::Exports>,
+    pub(super) rewinding: Result<rewind::Exports, Fallback>,
     /// How many slots of the pool an instance takes.
     pub(super) slots: u32,
     module: Module,
 }
 
 impl Code {
-    /// An error continues a sentence that starts with the module's name.
-    pub(super) fn link(machine: Arc<Machine>, component: &Component, module: Module) -> Result<Self, String> {
-        let engine = &machine.engine;
+    pub(super) fn link(
+        machine: Arc<Machine>,
+        component: &Component,
+        module: Module,
+        rewinds: bool,
+    ) -> Result<Self, ModuleError> {
         let shape = component.component_type();
-        shape.exports(engine).chain(shape.imports(engine)).try_for_each(|(name, _)| check_version(name))?;
-        let configure = v1::configure_export(component)?
-            .ok_or_else(|| format!("is not a policy: it does not export `setup` of {INTERFACE}"))?;
+        check_versions(&machine.engine, &shape)?;
+        let configure = v1::configure_export(component).map_err(wrong_export)?.ok_or(ModuleError::NoSetup)?;
         let mut roles = Vec::new();
         for role in [Role::Predicate, Role::Mapper, Role::Reconciler] {
-            roles.extend(v1::role_export(component, role)?.map(|export| (role, export)));
-        }
-
-        let mismatch = |cause: wasmtime::Error| format!("imports what {INTERFACE} and WASI 0.2 do not have: {cause:#}");
-        let mut linker = Linker::new(engine);
-        v1::add_to_linker(&mut linker).map_err(mismatch)?;
-        for (name, import) in shape.imports(engine) {
-            match import.ty {
-                ComponentItem::Type(_) => {}
-                _ if name.starts_with(v1::PACKAGE) => {}
-                ComponentItem::ComponentInstance(instance) if wasi::provides(name) => {
-                    wasi::add_to_linker(&mut linker, name, &instance).map_err(mismatch)?;
-                }
-                _ => {
-                    let advice = if name.starts_with("wasi:http/") { "; use the `call` action for HTTP" } else { "" };
-                    return Err(format!("imports `{name}`, which trimtab does not provide{advice}"));
-                }
+            if let Some(export) = v1::role_export(component, role).map_err(wrong_export)? {
+                roles.push((role, export));
             }
         }
-        let linked = linker.instantiate_pre(component).map_err(mismatch)?;
+        let linked = linker(&machine.engine, &shape)?.instantiate_pre(component).map_err(wrong_import)?;
 
         let slots = component
             .resources_required()
             .map(|needs| needs.num_memories.max(needs.num_tables.div_ceil(slots::TABLES_EACH)).max(1))
             .filter(|slots| *slots <= slots::PER_INSTANCE)
-            .ok_or("has more memories or tables than the sandbox allows")?;
-        // What a ready-made component exports is its own claim.
-        let rewinding = rewind::Exports::of(component).filter(|_| wasmparser::Parser::is_core_wasm(module.bytes()));
+            .ok_or(ModuleError::TooManySlots)?;
+        let rewinding = if rewinds { rewind::Exports::of(component, module.bytes()) } else { Err(Fallback::Disabled) };
         Ok(Self { machine, linked, configure, roles, rewinding, slots, module })
     }
 
@@ -74,10 +65,57 @@ impl Code {
     }
 }
 
-fn check_version(name: &str) -> Result<(), String> {
-    let Some(interface) = name.strip_prefix(v1::PACKAGE) else { return Ok(()) };
-    match interface.split_once('@').map_or("(no version)", |(_, version)| version) {
-        version if version.starts_with("1.") => Ok(()),
-        version => Err(format!("is built for trimtab:policy@{version}, but this trimtab runs {INTERFACE}")),
+/// Wasmtime links any 1.x to any other. A module keeps only the imports that it calls, so one that was built for a
+/// later minor version runs here unless it calls something new.
+fn check_versions(engine: &Engine, shape: &types::Component) -> Result<(), ModuleError> {
+    for (name, _) in shape.exports(engine).chain(shape.imports(engine)) {
+        if let Some((_, version)) = interface::split(name)
+            && !version.starts_with("1.")
+        {
+            return Err(ModuleError::OtherMajorVersion { version: version.to_owned() });
+        }
     }
+    for (name, import) in shape.imports(engine) {
+        if let Some((interface, version)) = interface::split(name)
+            && let ComponentItem::ComponentInstance(instance) = import.ty
+            && interface::OURS.is_older_than(version)
+            && let Some(function) = unknown_function(engine, interface, &instance)
+        {
+            return Err(ModuleError::TooNew { version: version.to_owned(), import: format!("{interface}.{function}") });
+        }
+    }
+    Ok(())
+}
+
+fn unknown_function(engine: &Engine, interface: &str, imported: &ComponentInstance) -> Option<String> {
+    let functions = imported.exports(engine).filter(|(_, item)| matches!(item.ty, ComponentItem::ComponentFunc(_)));
+    functions.map(|(name, _)| name.to_owned()).find(|name| interface::OURS.footprint(interface, name).is_none())
+}
+
+/// Holds our own interface, and the parts of WASI that the module imports. Any other import is refused.
+fn linker(engine: &Engine, shape: &types::Component) -> Result<Linker<State>, ModuleError> {
+    let mut linker = Linker::new(engine);
+    v1::add_to_linker(&mut linker).map_err(wrong_import)?;
+    for (name, import) in shape.imports(engine) {
+        match import.ty {
+            ComponentItem::Type(_) => {}
+            _ if name.starts_with(v1::PACKAGE) => {}
+            ComponentItem::ComponentInstance(instance) if wasi::provides(name) => {
+                wasi::add_to_linker(&mut linker, name, &instance).map_err(wrong_import)?;
+            }
+            _ => {
+                let advice = if name.starts_with("wasi:http/") { "; use the `call` action for HTTP" } else { "" };
+                return Err(ModuleError::ForeignImport { import: name.to_owned(), advice });
+            }
+        }
+    }
+    Ok(linker)
+}
+
+fn wrong_import(cause: wasmtime::Error) -> ModuleError {
+    ModuleError::WrongImport(format!("{cause:#}"))
+}
+
+fn wrong_export(cause: impl ToString) -> ModuleError {
+    ModuleError::WrongExport(cause.to_string())
 }

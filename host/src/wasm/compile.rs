@@ -1,16 +1,19 @@
 //! Wasmtime's settings, and the way from a module's bytes to machine code.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use wasmparser::{Parser, Payload};
+use include_dir::{Dir, include_dir};
+use wasmparser::{BinaryReaderError, Parser, Payload};
 use wasmtime::component::Component;
 use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig};
 
 use super::disk::{DiskCache, MachineCode};
-use super::{INTERFACE, Module, rewind, slots};
+use super::error::ModuleError;
+use super::module::Module;
+use super::state::STACK_BYTES;
+use super::{interface, rewind, slots};
 
-/// Policies run on the caller's stack, which is 2 MiB on any thread that Rust starts.
-pub const STACK_BYTES: usize = 512 << 10;
 /// How much of a finished call's memory is reset in place, which spares the next call its page faults.
 const KEPT_RESIDENT: usize = 256 << 10;
 
@@ -54,54 +57,87 @@ pub fn running_engine() -> anyhow::Result<Engine> {
     Ok(engine?)
 }
 
-pub fn component(engine: &Engine, disk: Option<&DiskCache>, module: &Module) -> Result<Component, String> {
-    let cached = disk.and_then(|disk| disk.read(&module.digest));
-    if let Some(component) = cached.and_then(|code| code.load(engine).ok()) {
+/// Our own source that decides what a module is compiled to.
+pub fn sources() -> Vec<&'static [u8]> {
+    static REWINDER: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/src/wasm/rewind");
+    let mut sources: Vec<&[u8]> =
+        vec![include_bytes!("compile.rs"), include_bytes!("interface.rs"), interface::WIT.as_bytes()];
+    sources.extend(REWINDER.files().map(include_dir::File::contents));
+    sources
+}
+
+/// Differs between two hosts that would compile one module differently, so that a mended rewriter takes effect.
+pub fn fingerprint(engine: &Engine, sources: &[&[u8]]) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    (env!("CARGO_PKG_VERSION"), sources, engine.precompile_compatibility_hash()).hash(&mut hasher);
+    hasher.finish()
+}
+
+pub fn component(
+    engine: &Engine,
+    disk: Option<&DiskCache>,
+    module: &Module,
+    rewinds: bool,
+) -> Result<Component, ModuleError> {
+    let key = format!("{}-{}", module.digest(), if rewinds { "rewinding" } else { "plain" });
+    if let Some(code) = disk.and_then(|disk| disk.read(&key))
+        && let Ok(component) = code.load(engine)
+    {
         return Ok(component);
     }
-    let code = compile(&module.bytes)?;
-    let component = code.load(engine).map_err(|cause| format!("is past a limit of the sandbox: {cause:#}"))?;
+    let code = on_own_threads(|| compile(module.bytes(), rewinds))?;
+    let component = code.load(engine).map_err(|cause| ModuleError::PastLimit(format!("{cause:#}")))?;
     if let Some(disk) = disk {
-        disk.write(&module.digest, &code);
+        disk.write(&key, &code);
     }
     Ok(component)
 }
 
-/// Uses threads and an engine of its own, since both keep the compiler's memory for as long as they live.
-fn compile(bytes: &[u8]) -> Result<MachineCode, String> {
-    let work = || {
-        let engine = Engine::new(&config()).map_err(|cause| format!("{cause:#}"))?;
-        let compile = |component: &[u8]| {
-            MachineCode::compile(&engine, component).map_err(|cause| format!("is not valid WebAssembly: {cause:#}"))
-        };
-        if Parser::is_component(bytes) {
-            return compile(bytes);
-        }
-        check_core_module(bytes)?;
-        // The rewrite may take a module past a limit of WebAssembly, and an error should describe the user's own.
-        let rewindable = rewind::instrumented(bytes).and_then(|module| compile(&as_component(&module).ok()?).ok());
-        rewindable.map_or_else(|| compile(&as_component(bytes)?), Ok)
+fn compile(bytes: &[u8], rewinds: bool) -> Result<MachineCode, ModuleError> {
+    // An engine keeps the compiler's memory for as long as it lives.
+    let engine = Engine::new(&config()).map_err(|cause| ModuleError::NoCompiler(format!("{cause:#}")))?;
+    let compile = |component: &[u8]| {
+        MachineCode::compile(&engine, component).map_err(|cause| ModuleError::Invalid(format!("{cause:#}")))
     };
+    if Parser::is_component(bytes) {
+        return compile(bytes);
+    }
+    check_core_module(bytes)?;
+    // The rewrite may take a module past a limit of WebAssembly, and an error should describe the user's own.
+    if rewinds
+        && let Some(module) = rewind::instrumented(bytes)
+        && let Ok(component) = as_component(&module)
+        && let Ok(code) = compile(&component)
+    {
+        return Ok(code);
+    }
+    compile(&as_component(bytes)?)
+}
+
+/// Only once a thread has ended can its heap be given back, so the compiler gets threads that end with it.
+fn on_own_threads(work: impl FnOnce() -> Result<MachineCode, ModuleError> + Send) -> Result<MachineCode, ModuleError> {
     let mut threads = Vec::new();
     let pool = rayon::ThreadPoolBuilder::new().spawn_handler(|thread| {
         threads.push(std::thread::Builder::new().name("compile".into()).stack_size(8 << 20).spawn(|| thread.run())?);
         Ok(())
     });
-    let pool = pool.build().map_err(|cause| format!("cannot be compiled: {cause}"))?;
+    let pool = pool.build().map_err(|cause| ModuleError::NoCompiler(cause.to_string()))?;
     let result = catch_unwind(AssertUnwindSafe(|| pool.install(work)));
     drop(pool);
-    // Only once a thread has ended can its heap be given back.
-    threads.into_iter().for_each(|thread| drop(thread.join()));
-    result.unwrap_or_else(|_| Err("made the compiler fail".to_owned()))
+    for thread in threads {
+        _ = thread.join();
+    }
+    result.unwrap_or(Err(ModuleError::CompilerPanicked))
 }
 
-fn check_core_module(bytes: &[u8]) -> Result<(), String> {
+/// Finds the usual mistakes first, since the component encoder's words for them help nobody.
+fn check_core_module(bytes: &[u8]) -> Result<(), ModuleError> {
     if !Parser::is_core_wasm(bytes) {
-        return Err(format!("is not WebAssembly{}", what_it_is(bytes)));
+        return Err(ModuleError::NotWasm { advice: what_it_is(bytes) });
     }
+    let damaged = |cause: BinaryReaderError| ModuleError::Damaged(cause.to_string());
     let mut has_metadata = false;
     for payload in Parser::new(0).parse_all(bytes) {
-        let damaged = |cause| format!("is not valid WebAssembly, or is cut short: {cause}");
         match payload.map_err(damaged)? {
             Payload::CustomSection(section) => has_metadata |= section.name().starts_with("component-type"),
             Payload::ImportSection(imports) => {
@@ -110,34 +146,32 @@ fn check_core_module(bytes: &[u8]) -> Result<(), String> {
                 }
             }
             Payload::ExportSection(exports) => {
-                if let Some(export) = exports.into_iter().flatten().find(|export| rewind::is_reserved(export.name)) {
-                    return Err(format!("exports `{}`, a name that trimtab keeps for itself", export.name));
+                for export in exports {
+                    let name = export.map_err(damaged)?.name;
+                    if rewind::is_reserved(name) {
+                        return Err(ModuleError::ReservedExport(name.to_owned()));
+                    }
                 }
             }
             _ => {}
         }
     }
-    if !has_metadata {
-        return Err(format!(
-            "is not a policy: it carries no WIT metadata for {INTERFACE}; build it with trimtab-sdk, and keep its custom sections"
-        ));
-    }
-    Ok(())
+    if has_metadata { Ok(()) } else { Err(ModuleError::NoMetadata) }
 }
 
-pub fn as_component(bytes: &[u8]) -> Result<Vec<u8>, String> {
+pub fn as_component(bytes: &[u8]) -> Result<Vec<u8>, ModuleError> {
     let encoded = wit_component::ComponentEncoder::default().module(bytes).and_then(|mut encoder| encoder.encode());
-    encoded.map_err(|cause| format!("does not match its own WIT metadata: {cause:#}"))
+    encoded.map_err(|cause| ModuleError::WrongMetadata(format!("{cause:#}")))
 }
 
-fn check_core_import(wasmparser::Import { module, name, .. }: wasmparser::Import<'_>) -> Result<(), String> {
+fn check_core_import(wasmparser::Import { module, name, .. }: wasmparser::Import<'_>) -> Result<(), ModuleError> {
     let advice = match module {
         "wasi_snapshot_preview1" => "; build it for wasm32-unknown-unknown or wasm32-wasip2",
         _ if module.contains("wbindgen") => "; a dependency expects a browser, so turn off its `js` or `wasm` feature",
         "env" => "",
         _ => return Ok(()),
     };
-    Err(format!("imports `{module}::{name}`, which trimtab does not provide{advice}"))
+    Err(ModuleError::ForeignImport { import: format!("{module}::{name}"), advice })
 }
 
 fn what_it_is(bytes: &[u8]) -> &'static str {

@@ -1,4 +1,7 @@
 //! A module with its settings: each call asks one question of an instance that has only been configured.
+//!
+//! A call takes a spare sandbox of this policy, or starts one. Afterwards the sandbox is rewound and becomes a spare
+//! again, or is discarded. With `reuse` it is kept as it is, unless the call failed.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -7,9 +10,12 @@ use parking_lot::Mutex;
 use wasmtime::Store;
 use wasmtime::component::{ComponentNamedList, Instance, Lift, Lower};
 
-use super::slots::Permit;
-use super::state::{State, clip, read_at_start};
-use super::{Code, Limits, rewind, v1};
+use super::code::Code;
+use super::error::StartError;
+use super::fallback::{Fallback, FallbackLog};
+use super::machine::Sandbox;
+use super::state::{Limits, State, clip, read_at_start};
+use super::{rewind, v1};
 use crate::model::{
     Event, Failure, FailureKind, Host, Key, Kind, Level, Plan, Policy, Progress, QueryText, Refusal, Role, Verdict,
     limits,
@@ -18,28 +24,29 @@ use crate::model::{
 pub struct Configured {
     /// Tells its spare instances from those of other policies.
     pub(super) id: u64,
+    name: String,
     code: Arc<Code>,
     context: String,
     limits: Limits,
     /// Only with `reuse`.
     idle: Mutex<Vec<Sandbox>>,
-}
-
-pub(super) struct Sandbox {
-    store: Store<State>,
-    /// Once it is configured.
-    instance: Option<Instance>,
-    point: Option<rewind::Point>,
-    /// After the store, which must give its slots back first.
-    permit: Permit,
+    pub(super) fallbacks: FallbackLog,
 }
 
 impl Configured {
     /// Runs `configure` once, and returns its answer too.
-    pub fn new(code: Arc<Code>, name: &str, context: &str, limits: Limits) -> Result<(Self, String), String> {
+    pub fn new(code: Arc<Code>, name: &str, context: &str, limits: Limits) -> Result<(Self, String), StartError> {
         static IDS: AtomicU64 = AtomicU64::new(0);
         let id = IDS.fetch_add(1, Ordering::Relaxed);
-        let mut policy = Self { id, code, context: context.to_owned(), limits, idle: Mutex::default() };
+        let mut policy = Self {
+            id,
+            name: name.to_owned(),
+            code,
+            context: context.to_owned(),
+            limits,
+            idle: Mutex::default(),
+            fallbacks: FallbackLog::default(),
+        };
         let mut sandbox = policy.sandbox();
         sandbox.store.data_mut().logs_start_up = true;
         let started = {
@@ -49,16 +56,17 @@ impl Configured {
         policy.context = as_loaded(context);
         match started {
             Ok((_, answer)) => Ok((policy, answer)),
-            Err(failure) if failure.kind == FailureKind::Error => Err(failure.message),
-            Err(failure) => Err(format!("failed to start: {failure}")),
+            Err(failure) if failure.kind == FailureKind::Error => Err(StartError::Refused(failure)),
+            Err(failure) => Err(StartError::Failed(failure)),
         }
     }
 
     fn sandbox(&self) -> Sandbox {
         let machine = &self.code.machine;
         let permit = machine.slots.take(self.code.slots);
-        let overhead = self.code.rewinding.as_ref().map_or(0, |_| rewind::SHADOW_BYTES);
-        Sandbox { store: State::store(&machine.engine, self.limits, overhead), instance: None, point: None, permit }
+        let overhead = if self.code.rewinding.is_ok() { rewind::SHADOW_BYTES } else { 0 };
+        let store = State::store(&machine.engine, self.limits, overhead);
+        Sandbox { store, instance: None, point: Err(Fallback::Failed), permit }
     }
 
     fn start(&self, store: &mut Store<State>) -> wasmtime::Result<(Instance, String)> {
@@ -69,12 +77,6 @@ impl Configured {
         let refusal =
             |cause: String| Failure::new(FailureKind::Error, format!("refuses its settings: {}", clip(&cause)));
         Ok((instance, answer.map_err(refusal)?))
-    }
-
-    fn set_point(&self, store: &mut Store<State>, instance: Instance) -> wasmtime::Result<Option<rewind::Point>> {
-        let is_same_each_time = !store.data().has_asked_the_host;
-        let exports = self.code.rewinding.as_ref().filter(|_| is_same_each_time && !self.limits.reuse);
-        exports.map_or(Ok(None), |exports| exports.set_point(store, instance))
     }
 
     fn call<Params, Raw, T>(
@@ -93,27 +95,48 @@ impl Configured {
         let machine = &self.code.machine;
         let kept = if self.limits.reuse { self.idle.lock().pop() } else { machine.spares.take(self.id) };
         let mut sandbox = kept.unwrap_or_else(|| self.sandbox());
-        let running = machine.ticker.run();
+        let _running = machine.ticker.run();
         let raw = State::call(&mut sandbox.store, host, |store| {
             let instance = match sandbox.instance {
                 Some(instance) => instance,
                 None => {
                     let instance = self.start(store)?.0;
-                    sandbox.point = self.set_point(store, instance)?;
+                    if !self.limits.reuse {
+                        sandbox.point = match &self.code.rewinding {
+                            Ok(exports) => exports.set_point(store, instance)?,
+                            Err(fallback) => Err(*fallback),
+                        };
+                    }
                     *sandbox.instance.insert(instance)
                 }
             };
             instance.get_typed_func::<Params, Raw>(&mut *store, export)?.call(store, params)
         });
-        let is_rewound = raw.is_ok() && sandbox.point.as_ref().is_some_and(|point| point.rewind(&mut sandbox.store));
-        drop(running);
+        if !self.limits.reuse {
+            if let Err(fallback) = self.keep_as_spare(sandbox, raw.is_ok()) {
+                self.fallbacks.note(&self.name, fallback);
+            }
+            return raw.and_then(convert);
+        }
         let result = raw.and_then(convert);
-        if is_rewound {
-            drop(machine.spares.put(self.id, sandbox));
-        } else if self.limits.reuse && result.is_ok() && sandbox.permit.keep() {
+        if result.is_ok() && sandbox.permit.keep() {
             self.idle.lock().push(sandbox);
         }
         result
+    }
+
+    /// The error says why this sandbox, or a spare that made room for it, was discarded.
+    fn keep_as_spare(&self, mut sandbox: Sandbox, has_returned: bool) -> Result<(), Fallback> {
+        let point = sandbox.point.as_ref().map_err(|fallback| *fallback)?;
+        // Wasmtime lets nobody enter an instance that has trapped.
+        if !has_returned {
+            return Err(Fallback::Failed);
+        }
+        point.rewind(&mut sandbox.store)?;
+        match self.code.machine.spares.put(self.id, sandbox) {
+            Some(_evicted) => Err(Fallback::NoPlace),
+            None => Ok(()),
+        }
     }
 }
 

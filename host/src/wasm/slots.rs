@@ -1,4 +1,7 @@
 //! Counts what is taken from Wasmtime's pool, so that a call waits where Wasmtime would fail it.
+//!
+//! Instances that outlive their call never hold more than half the slots. The others come back as calls end, and a
+//! call's time is limited, so every wait ends.
 
 use std::sync::Arc;
 
@@ -6,7 +9,7 @@ use parking_lot::{Condvar, Mutex};
 
 /// A slot is one memory and two tables. It costs 4 GiB of address space, and no memory until it is used.
 pub const TOTAL: u32 = 256;
-/// With the spare instances, which have two memories each, these leave half the pool for calls, so none waits for ever.
+/// For `reuse`. The spare instances, with two memories each, take the rest of that half.
 const MOST_KEPT: u32 = TOTAL / 2 - 2 * super::spares::PLACES as u32;
 pub const TABLES_EACH: u32 = 2;
 /// The most that one instance may take.
@@ -46,7 +49,9 @@ impl Permit {
         if !self.kept {
             let mut counts = self.slots.counts.lock();
             self.kept = counts.kept + self.count <= MOST_KEPT;
-            counts.kept += if self.kept { self.count } else { 0 };
+            if self.kept {
+                counts.kept += self.count;
+            }
         }
         self.kept
     }
@@ -56,7 +61,9 @@ impl Drop for Permit {
     fn drop(&mut self) {
         let mut counts = self.slots.counts.lock();
         counts.taken -= self.count;
-        counts.kept -= if self.kept { self.count } else { 0 };
+        if self.kept {
+            counts.kept -= self.count;
+        }
         self.slots.freed.notify_all();
     }
 }

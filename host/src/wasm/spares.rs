@@ -28,7 +28,10 @@ impl<T> Spares<T> {
     pub fn put(&self, policy: u64, spare: T) -> Option<T> {
         let mut spares = self.0.lock();
         spares.push_front((policy, spare));
-        (spares.len() > PLACES).then(|| spares.remove(rand::random_range(1..=PLACES))).flatten().map(|(_, spare)| spare)
+        if spares.len() <= PLACES {
+            return None;
+        }
+        spares.remove(rand::random_range(1..=PLACES)).map(|(_, spare)| spare)
     }
 }
 

@@ -1,4 +1,7 @@
 //! What the host keeps beside one instance: its limits, and the way to the current call's `Host`.
+//!
+//! An instance may serve many calls. What concerns one call (the host, the time used, the last error) is set anew by
+//! `State::call`, so a result never depends on whether the instance is new.
 
 use std::ptr::NonNull;
 use std::time::Duration;
@@ -6,8 +9,23 @@ use std::time::Duration;
 use rustix::time::{ClockId, clock_gettime};
 use wasmtime::{Engine, ResourceLimiter, Store, Trap, UpdateDeadline};
 
-use super::{Limits, compile, wasi};
+use super::output::{StdLines, StdStream};
 use crate::model::{Failure, FailureKind, Host, Level, limits};
+
+/// Policies run on the caller's stack, which is 2 MiB on any thread that Rust starts.
+pub const STACK_BYTES: usize = 512 << 10;
+/// The time of a search is divided by this before it counts against the policy's limit.
+const SEARCH_DISCOUNT: u32 = 10;
+
+/// What one policy's calls may use.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    pub memory_bytes: usize,
+    /// Processor time, start-up included.
+    pub time: Duration,
+    /// Keep an instance for the next call.
+    pub reuse: bool,
+}
 
 /// A store's data must be `'static`, but a call only borrows its host.
 struct Lent(NonNull<dyn Host>);
@@ -32,8 +50,12 @@ pub struct State {
     /// The thread's processor time at this call's first tick. Most calls end sooner and never read that clock.
     first_tick: Option<Duration>,
     slept: Duration,
+    /// Processor time of this call that does not count.
+    excused: Duration,
     last_error: String,
-    pub wasi: wasi::Wasi,
+    output: StdLines,
+    /// WASI's monotonic clock. Only sleeping moves it.
+    pub monotonic_ms: u32,
 }
 
 impl State {
@@ -48,8 +70,10 @@ impl State {
             overhead_bytes,
             first_tick: None,
             slept: Duration::ZERO,
+            excused: Duration::ZERO,
             last_error: String::new(),
-            wasi: wasi::Wasi::default(),
+            output: StdLines::default(),
+            monotonic_ms: 0,
         };
         let mut store = Store::new(engine, state);
         store.limiter(|state| state);
@@ -79,9 +103,10 @@ impl State {
         let host = unsafe { std::mem::transmute::<NonNull<dyn Host + '_>, NonNull<dyn Host>>(NonNull::from(host)) };
         let loan = Loan(store);
         let state = loan.0.data_mut();
-        (state.host, state.first_tick, state.slept) = (Some(Lent(host)), None, Duration::ZERO);
+        state.host = Some(Lent(host));
+        (state.first_tick, state.slept, state.excused) = (None, Duration::ZERO, Duration::ZERO);
         state.last_error.clear();
-        state.wasi.last_lines.clear();
+        state.output.forget_last_words();
         loan.0.set_epoch_deadline(1);
         let result = call(loan.0);
         let state = loan.0.data_mut();
@@ -112,11 +137,46 @@ impl State {
         if self.starting { Err(read_at_start()) } else { self.host() }
     }
 
+    /// For a search, whose work is the host's and grows with the cluster. It counts only in part, so that a policy
+    /// with the default limit can serve a large cluster, and one that searches without end still stops.
+    #[allow(dead_code)] // SHIM
+    pub fn discounted<T>(&mut self, work: impl FnOnce(&mut dyn Host) -> Result<T, Failure>) -> Result<T, Failure> {
+        let start = thread_time();
+        self.first_tick.get_or_insert(start);
+        let answer = work(self.reader()?)?;
+        let spent = thread_time().saturating_sub(start);
+        self.excused += spent - spent / SEARCH_DISCOUNT;
+        self.check_time()?;
+        Ok(answer)
+    }
+
     pub fn log(&mut self, level: Level, message: &str) -> Result<(), Failure> {
         if level == Level::Error {
             clip(message).clone_into(&mut self.last_error);
         }
         if self.starting && !self.logs_start_up { Ok(()) } else { self.host()?.log(level, message) }
+    }
+
+    pub fn write(&mut self, stream: StdStream, bytes: &[u8]) -> Result<(), Failure> {
+        for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
+            self.output.append(stream, piece);
+            if piece.ends_with(b"\n") {
+                self.end_line(stream)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn end_line(&mut self, stream: StdStream) -> Result<(), Failure> {
+        match self.output.end_line(stream) {
+            Some((level, line)) => self.log(level, &line),
+            None => Ok(()),
+        }
+    }
+
+    fn flush_output(&mut self) -> Result<(), Failure> {
+        self.end_line(StdStream::Out)?;
+        self.end_line(StdStream::Error)
     }
 
     /// A sleep ends at once, but counts as if it had been spent.
@@ -127,8 +187,8 @@ impl State {
 
     /// Counts processor time, so that a busy machine or a suspended process is not the policy's fault.
     fn check_time(&mut self) -> Result<(), Failure> {
-        let now = Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default();
-        let used = now.saturating_sub(*self.first_tick.get_or_insert(now));
+        let now = thread_time();
+        let used = now.saturating_sub(*self.first_tick.get_or_insert(now)).saturating_sub(self.excused);
         if used.saturating_add(self.slept) <= self.limits.time {
             return Ok(());
         }
@@ -150,12 +210,12 @@ impl State {
         if let Some(failure) = error.downcast_ref::<Failure>() {
             return failure.clone();
         }
-        // Wasmtime's types for a fault's address and for too much data are private. Tests pin their wording.
+        // Wasmtime's types for a fault's address and for too much data (`WasmFault`, `HostcallFuelExhausted`) are
+        // private, so their wording is all that there is to go by. Tests pin it.
         let text = format!("{error:#}");
         let trap = error.downcast_ref::<Trap>();
         if trap == Some(&Trap::StackOverflow) || is_below_the_stack(&text) {
-            let message =
-                format!("recursed too deeply for its own stack, or the host's {} KiB", compile::STACK_BYTES >> 10);
+            let message = format!("recursed too deeply for its own stack, or the host's {} KiB", STACK_BYTES >> 10);
             return Failure::new(FailureKind::StackOverflow, message);
         }
         if text.contains("fuel allocated for hostcalls") {
@@ -163,10 +223,14 @@ impl State {
             return Failure::new(FailureKind::Oversized, message);
         }
         let cause = trap.map_or(text, Trap::to_string);
-        let words = if self.last_error.is_empty() { self.wasi.last_words() } else { self.last_error.clone() };
+        let words = if self.last_error.is_empty() { self.output.last_words() } else { self.last_error.clone() };
         let message = if words.is_empty() { cause } else { format!("{words} ({cause})") };
         Failure::new(FailureKind::Trap, message)
     }
+}
+
+fn thread_time() -> Duration {
+    Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).expect("a thread's processor time is not negative")
 }
 
 pub fn read_at_start() -> Failure {

@@ -1,4 +1,7 @@
 //! Interrupts running policies now and then, so that they can be timed. Sleeps while none runs.
+//!
+//! The thread sets `asleep` and then reads `running`; a call raises `running` and then reads `asleep`. Both use
+//! `SeqCst`, so at least one of them sees the other, and no call runs while the thread stays parked.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
@@ -31,7 +34,6 @@ impl Ticker {
         let state = shared.clone();
         let thread = thread::Builder::new().name("ticker".into()).spawn(move || {
             while !state.stopped.load(SeqCst) {
-                // Said before looking, so that a call that starts in between sees it.
                 state.asleep.store(true, SeqCst);
                 if state.running.load(SeqCst) == 0 {
                     thread::park();

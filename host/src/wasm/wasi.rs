@@ -2,41 +2,27 @@
 //!
 //! There is no file, socket or environment. The clock and randomness are the call's `Host`'s, so that a decision
 //! can be replayed, and output goes to its log. No function here makes a system call or blocks.
+//!
+//! This is ours because wasmtime-wasi sleeps on real timers, which no limit interrupts, and needs an async runtime.
 
-use std::collections::VecDeque;
 use std::time::Duration;
 
 use wasmtime::component::types::{ComponentInstance, ComponentItem};
 use wasmtime::component::{ComponentType, Linker, LinkerInstance, Lower, Resource, ResourceType, Type, Val};
 use wasmtime::{Result, StoreContextMut};
 
+use super::output::StdStream;
 use super::state::State;
-use crate::model::{Failure, FailureKind, Level, limits};
+use crate::model::{Failure, FailureKind};
 
 type Cx<'a> = StoreContextMut<'a, State>;
 
-/// Every resource. A stream's number is its index in `Wasi::lines`; a pollable's is the millisecond when it is due.
+/// Every resource. A stream's number is `STDOUT` or `STDERR`; a pollable's is the millisecond when it is due.
 type Handle = Resource<()>;
 
 const STDOUT: u32 = 0;
 const STDERR: u32 = 1;
 const NANOSECONDS_PER_MS: u64 = 1_000_000;
-
-#[derive(Default)]
-pub struct Wasi {
-    /// The monotonic clock, in milliseconds. Only sleeping moves it.
-    elapsed: u32,
-    /// Output since the last line break.
-    lines: [Vec<u8>; 2],
-    /// The end of standard error, where a runtime says why it gives up. Newest first.
-    pub last_lines: VecDeque<String>,
-}
-
-impl Wasi {
-    pub fn last_words(&self) -> String {
-        Vec::from_iter(self.last_lines.iter().rev().map(String::as_str)).join("; ")
-    }
-}
 
 #[derive(ComponentType, Lower)]
 #[component(record)]
@@ -64,43 +50,9 @@ fn closed<T>() -> Result<(Result<T, StreamError>,)> {
 }
 
 impl State {
-    fn write(&mut self, stream: u32, bytes: &[u8]) -> Result<(), Failure> {
-        let stream = stream.min(STDERR);
-        for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
-            let line = &mut self.wasi.lines[stream as usize];
-            line.extend(piece.iter().take(limits::LOG_LINE_BYTES - line.len()));
-            if piece.ends_with(b"\n") {
-                self.end_line(stream)?;
-            }
-        }
-        Ok(())
-    }
-
-    fn end_line(&mut self, stream: u32) -> Result<(), Failure> {
-        let bytes = std::mem::take(&mut self.wasi.lines[stream as usize]);
-        if bytes.trim_ascii().is_empty() {
-            return Ok(());
-        }
-        let line = String::from_utf8_lossy(bytes.trim_ascii_end());
-        if stream == STDOUT {
-            return self.log(Level::Info, &line);
-        }
-        // Indented lines are a stack's frames, which would crowd out the cause.
-        if !line.starts_with(char::is_whitespace) {
-            self.wasi.last_lines.truncate(2);
-            self.wasi.last_lines.push_front(line.to_string());
-        }
-        self.log(Level::Warn, &line)
-    }
-
-    pub fn flush_output(&mut self) -> Result<(), Failure> {
-        self.end_line(STDOUT)?;
-        self.end_line(STDERR)
-    }
-
     fn sleep_until(&mut self, due: u32) -> Result<(), Failure> {
-        let time = due.saturating_sub(self.wasi.elapsed);
-        self.wasi.elapsed += time;
+        let time = due.saturating_sub(self.monotonic_ms);
+        self.monotonic_ms += time;
         self.sleep(Duration::from_millis(time.into()))
     }
 
@@ -157,12 +109,12 @@ fn define(linker: &mut LinkerInstance<'_, State>, interface: &str, name: &str) -
             linker.func_wrap(name, |_, ()| Ok((Datetime { seconds: 0, nanoseconds: NANOSECONDS_PER_MS as u32 },)))
         }
         ("clocks/monotonic-clock", "now") => {
-            linker.func_wrap(name, |cx: Cx<'_>, ()| Ok((u64::from(cx.data().wasi.elapsed) * NANOSECONDS_PER_MS,)))
+            linker.func_wrap(name, |cx: Cx<'_>, ()| Ok((u64::from(cx.data().monotonic_ms) * NANOSECONDS_PER_MS,)))
         }
         ("clocks/monotonic-clock", "resolution") => linker.func_wrap(name, |_, ()| Ok((NANOSECONDS_PER_MS,))),
         ("clocks/monotonic-clock", "subscribe-instant") => linker.func_wrap(name, |_, (when,)| timer(0, when)),
         ("clocks/monotonic-clock", "subscribe-duration") => {
-            linker.func_wrap(name, |cx: Cx<'_>, (time,)| timer(cx.data().wasi.elapsed, time))
+            linker.func_wrap(name, |cx: Cx<'_>, (time,)| timer(cx.data().monotonic_ms, time))
         }
 
         ("random/random" | "random/insecure", "get-random-bytes" | "get-insecure-random-bytes") => {
@@ -175,14 +127,14 @@ fn define(linker: &mut LinkerInstance<'_, State>, interface: &str, name: &str) -
         ("random/insecure-seed", _) => linker.func_wrap(name, |_, ()| Ok(((0u64, 0u64),))),
 
         ("io/poll", "pollable.ready") => {
-            linker.func_wrap(name, |cx: Cx<'_>, (due,): (Handle,)| Ok((due.rep() <= cx.data().wasi.elapsed,)))
+            linker.func_wrap(name, |cx: Cx<'_>, (due,): (Handle,)| Ok((due.rep() <= cx.data().monotonic_ms,)))
         }
         ("io/poll", "pollable.block") => {
             linker.func_wrap(name, |mut cx: Cx<'_>, (due,): (Handle,)| Ok(cx.data_mut().sleep_until(due.rep())?))
         }
         ("io/poll", "poll") => linker.func_wrap(name, |mut cx: Cx<'_>, (all,): (Vec<Handle>,)| {
             cx.data_mut().sleep_until(all.iter().map(Handle::rep).min().unwrap_or(u32::MAX))?;
-            let ready = (0u32..).zip(&all).filter(|(_, due)| due.rep() <= cx.data().wasi.elapsed);
+            let ready = (0u32..).zip(&all).filter(|(_, due)| due.rep() <= cx.data().monotonic_ms);
             Ok((ready.map(|(index, _)| index).collect::<Vec<_>>(),))
         }),
 
@@ -201,7 +153,8 @@ fn define(linker: &mut LinkerInstance<'_, State>, interface: &str, name: &str) -
         }
         ("io/streams", "output-stream.write" | "output-stream.blocking-write-and-flush") => {
             linker.func_wrap(name, |mut cx: Cx<'_>, (stream, bytes): (Handle, Vec<u8>)| {
-                cx.data_mut().write(stream.rep(), &bytes)?;
+                let stream = if stream.rep() == STDOUT { StdStream::Out } else { StdStream::Error };
+                cx.data_mut().write(stream, &bytes)?;
                 done(())
             })
         }

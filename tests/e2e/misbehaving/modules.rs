@@ -19,10 +19,10 @@ pub fn puppet() -> Vec<u8> {
 
 /// Both in its imports and in its WIT metadata, one interface has another name of the same length.
 pub fn with_forbidden_import() -> Vec<u8> {
-    let (granted, forbidden) = (b"trimtab:policy/attempt@1.0.0", b"example:system/secrets@1.0.0");
+    let (granted, forbidden) = (b"trimtab:policy/attempt@1.", b"example:system/secrets@1.0.0");
     let mut module = puppet();
     while let Some(at) = module.windows(granted.len()).position(|window| window == granted) {
-        module[at..at + granted.len()].copy_from_slice(forbidden);
+        module[at..at + forbidden.len()].copy_from_slice(forbidden);
     }
     module
 }

@@ -80,8 +80,8 @@ fn bad_input_exits_1_with_file_line_and_cause() {
     let write = |name: &str, content: &[u8]| fs::write(directory.path().join(name), content).unwrap();
     let mut future = fs::read(paths::repository("host/builtin/health-check.wasm")).unwrap();
     for at in 0..future.len() {
-        if future[at..].starts_with(b"@1.0.0") {
-            future[at + 1] = b'9';
+        if matches!(future[at..], [b'@', b'1', b'.', _, b'.', b'0', ..]) {
+            future[at..at + 4].copy_from_slice(b"@9.0");
         }
     }
     write("future.wasm", &future);

@@ -1,20 +1,19 @@
 //! Copies a module, with a mark beside each write and the routines at the end. No existing index moves.
 
-use std::convert::Infallible;
-
 use wasm_encoder::ValType::{F32, F64, I32, I64, V128};
 use wasm_encoder::reencode::{Error, Reencode, utils};
 use wasm_encoder::{
     CodeSection, DataSection, ExportKind, ExportSection, Function, FunctionSection, GlobalSection, MemorySection,
     MemoryType, Module, TypeSection, ValType,
 };
-use wasmparser::{DataKind, ExternalKind, Operator, Parser};
+use wasmparser::{DataKind, ExternalKind, Parser};
 
-use super::routines::{self, SHADOW, SHADOW_PAGES};
+use super::operators::{MemoryWrite, memory_write};
+use super::routines::{self, REWIND, SET_POINT, SHADOW, SHADOW_PAGES};
 use super::survey::Survey;
-use super::{REWIND, SET_POINT};
+use crate::wasm::fallback::Fallback;
 
-type Outcome<T = ()> = Result<T, Error<Infallible>>;
+type Rewritten<T = ()> = Result<T, Error<Fallback>>;
 
 /// Each function gains a local for a value of each type, and then one for an address and one for a length.
 const STORED: [ValType; 5] = [I32, I64, F32, F64, V128];
@@ -36,17 +35,21 @@ struct Rewriter<'a> {
 impl<'a> Rewriter<'a> {
     fn new(survey: &'a Survey) -> Self {
         let [range_type, question_type, allocator_type] = [0, 1, 2].map(|index| survey.type_count() + index);
-        let (mark_range, globals) = (survey.function_count(), survey.globals());
-        let twins = globals.len() as u32..;
-        let mutable = (0..).zip(globals).filter_map(|(index, global)| global.mutable.then_some(index));
-        let globals = Vec::from_iter(mutable.zip(twins));
+        let mark_range = survey.function_count();
+        // The twins of the mutable globals follow the module's own globals, in the same order.
+        let mutable = (0..).zip(survey.globals()).filter(|(_, global)| global.mutable).map(|(index, _)| index);
+        let globals = Vec::from_iter(mutable.zip(survey.globals().len() as u32..));
         let mut added = vec![
             (range_type, routines::mark_range()),
             (question_type, routines::set_point(&globals)),
             (question_type, routines::rewind(&globals)),
         ];
-        for (import, signature) in (0..).zip(&survey.imports) {
-            added.push((*signature, routines::marking_import(import, survey.signature(import).params(), mark_range)));
+        for (index, import) in (0..).zip(&survey.imports) {
+            let parameters = survey.signature(index).params().len() as u32;
+            added.push((
+                import.type_index,
+                routines::marking_import(index, parameters, import.result_bytes, mark_range),
+            ));
         }
         for allocator in &survey.allocators {
             added.push((allocator_type, routines::marking_allocator(*allocator, mark_range)));
@@ -58,7 +61,7 @@ impl<'a> Rewriter<'a> {
         self.mark_range + 3
     }
 
-    fn copy_body(&mut self, index: u32, body: &wasmparser::FunctionBody<'_>) -> Outcome<Function> {
+    fn copy_body(&mut self, index: u32, body: &wasmparser::FunctionBody<'_>) -> Rewritten<Function> {
         let mut locals = Vec::new();
         for group in body.get_locals_reader()? {
             let (count, kind) = group?;
@@ -70,23 +73,24 @@ impl<'a> Rewriter<'a> {
         let mut function = Function::new(locals);
         for operator in body.get_operators_reader()? {
             let operator = operator?;
-            let is_bulk = matches!(
-                operator,
-                Operator::MemoryCopy { .. } | Operator::MemoryFill { .. } | Operator::MemoryInit { .. }
-            );
+            let write = memory_write(&operator).ok_or(Error::UserError(Fallback::Instructions))?;
             let code = &mut function.instructions();
-            if let Some((kind, offset)) = stored(&operator) {
-                let value = first + STORED.iter().take_while(|other| **other != kind).count() as u32;
-                // Where the sum wraps, the store traps, and an instance that trapped is discarded.
-                code.local_set(value).local_tee(address).local_get(address).i32_const(offset as i32).i32_add();
-                routines::mark_address(code);
-                code.local_get(value);
-            } else if is_bulk {
-                code.local_set(length).local_set(first).local_tee(address).local_get(first).local_get(length);
+            match write {
+                MemoryWrite::None => {}
+                MemoryWrite::Store { value: kind, offset } => {
+                    let value = first + STORED.iter().take_while(|other| **other != kind).count() as u32;
+                    // Where the sum wraps, the store traps, and an instance that trapped is discarded.
+                    code.local_set(value).local_tee(address).local_get(address).i32_const(offset as i32).i32_add();
+                    routines::mark_address(code);
+                    code.local_get(value);
+                }
+                MemoryWrite::Bulk => {
+                    code.local_set(length).local_set(first).local_tee(address).local_get(first).local_get(length);
+                }
             }
             function.instruction(&self.instruction(operator)?);
             // Afterwards, since only then is the range known to be in bounds.
-            if is_bulk {
+            if write == MemoryWrite::Bulk {
                 function.instructions().local_get(address).local_get(length).call(self.mark_range);
             }
         }
@@ -94,33 +98,14 @@ impl<'a> Rewriter<'a> {
     }
 }
 
-/// The type of value that a store takes, and its fixed offset.
-fn stored(operator: &Operator<'_>) -> Option<(ValType, u64)> {
-    use Operator as O;
-    Some(match operator {
-        O::I32Store { memarg } | O::I32Store8 { memarg } | O::I32Store16 { memarg } => (I32, memarg.offset),
-        O::I64Store { memarg } | O::I64Store8 { memarg } | O::I64Store16 { memarg } | O::I64Store32 { memarg } => {
-            (I64, memarg.offset)
-        }
-        O::F32Store { memarg } => (F32, memarg.offset),
-        O::F64Store { memarg } => (F64, memarg.offset),
-        O::V128Store { memarg }
-        | O::V128Store8Lane { memarg, .. }
-        | O::V128Store16Lane { memarg, .. }
-        | O::V128Store32Lane { memarg, .. }
-        | O::V128Store64Lane { memarg, .. } => (V128, memarg.offset),
-        _ => return None,
-    })
-}
-
 impl Reencode for Rewriter<'_> {
-    type Error = Infallible;
+    type Error = Fallback;
 
-    fn function_index(&mut self, function: u32) -> Outcome<u32> {
+    fn function_index(&mut self, function: u32) -> Rewritten<u32> {
         Ok(if (function as usize) < self.survey.imports.len() { self.first_stand_in() + function } else { function })
     }
 
-    fn parse_type_section(&mut self, types: &mut TypeSection, section: wasmparser::TypeSectionReader<'_>) -> Outcome {
+    fn parse_type_section(&mut self, types: &mut TypeSection, section: wasmparser::TypeSectionReader<'_>) -> Rewritten {
         utils::parse_type_section(self, types, section)?;
         types.ty().function([I32; 2], []);
         types.ty().function([], [I32]);
@@ -132,9 +117,11 @@ impl Reencode for Rewriter<'_> {
         &mut self,
         functions: &mut FunctionSection,
         section: wasmparser::FunctionSectionReader<'_>,
-    ) -> Outcome {
+    ) -> Rewritten {
         utils::parse_function_section(self, functions, section)?;
-        self.added.iter().for_each(|(signature, _)| _ = functions.function(*signature));
+        for (signature, _) in &self.added {
+            functions.function(*signature);
+        }
         Ok(())
     }
 
@@ -142,7 +129,7 @@ impl Reencode for Rewriter<'_> {
         &mut self,
         memories: &mut MemorySection,
         section: wasmparser::MemorySectionReader<'_>,
-    ) -> Outcome {
+    ) -> Rewritten {
         utils::parse_memory_section(self, memories, section)?;
         let (minimum, maximum) = (SHADOW_PAGES, Some(SHADOW_PAGES));
         memories.memory(MemoryType { minimum, maximum, memory64: false, shared: false, page_size_log2: None });
@@ -153,17 +140,22 @@ impl Reencode for Rewriter<'_> {
         &mut self,
         globals: &mut GlobalSection,
         section: wasmparser::GlobalSectionReader<'_>,
-    ) -> Outcome {
+    ) -> Rewritten {
         utils::parse_global_section(self, globals, section.clone())?;
-        let mut mutable = section.into_iter().flatten().filter(|global| global.ty.mutable);
-        mutable.try_for_each(|global| self.parse_global(globals, global))
+        for global in section {
+            let global = global?;
+            if global.ty.mutable {
+                self.parse_global(globals, global)?;
+            }
+        }
+        Ok(())
     }
 
     fn parse_export_section(
         &mut self,
         exports: &mut ExportSection,
         section: wasmparser::ExportSectionReader<'_>,
-    ) -> Outcome {
+    ) -> Rewritten {
         let first_allocator = self.first_stand_in() + self.survey.imports.len() as u32;
         for export in section {
             let export = export?;
@@ -179,22 +171,25 @@ impl Reencode for Rewriter<'_> {
         Ok(())
     }
 
-    fn parse_code_section(&mut self, code: &mut CodeSection, section: wasmparser::CodeSectionReader<'_>) -> Outcome {
+    fn parse_code_section(&mut self, code: &mut CodeSection, section: wasmparser::CodeSectionReader<'_>) -> Rewritten {
         for (index, body) in (self.survey.imports.len() as u32..).zip(section) {
             code.function(&self.copy_body(index, &body?)?);
         }
-        self.added.iter().for_each(|(_, function)| _ = code.function(function));
+        for (_, function) in &self.added {
+            code.function(function);
+        }
         Ok(())
     }
 
-    fn data_count(&mut self, count: u32) -> Outcome<u32> {
+    fn data_count(&mut self, count: u32) -> Rewritten<u32> {
         Ok(count + self.survey.active_segments)
     }
 
     /// Both memories start alike, so that only what `configure` writes is ever copied to the shadow.
-    fn parse_data_section(&mut self, data: &mut DataSection, section: wasmparser::DataSectionReader<'_>) -> Outcome {
+    fn parse_data_section(&mut self, data: &mut DataSection, section: wasmparser::DataSectionReader<'_>) -> Rewritten {
         utils::parse_data_section(self, data, section.clone())?;
-        for segment in section.into_iter().flatten() {
+        for segment in section {
+            let segment = segment?;
             if let DataKind::Active { offset_expr, .. } = segment.kind {
                 data.active(SHADOW, &self.const_expr(offset_expr)?, segment.data.iter().copied());
             }
@@ -203,7 +198,7 @@ impl Reencode for Rewriter<'_> {
     }
 
     /// Names and debugging information would describe other code.
-    fn parse_custom_section(&mut self, module: &mut Module, section: wasmparser::CustomSectionReader<'_>) -> Outcome {
+    fn parse_custom_section(&mut self, module: &mut Module, section: wasmparser::CustomSectionReader<'_>) -> Rewritten {
         if section.name().starts_with("component-type") {
             module.section(&self.custom_section(section)?);
         }

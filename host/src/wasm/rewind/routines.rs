@@ -4,6 +4,10 @@
 
 use wasm_encoder::{BlockType, Function, InstructionSink, MemArg, ValType};
 
+/// The names under which `rewind` and `set_point` are exported.
+pub const REWIND: &str = "trimtab-rewind";
+pub const SET_POINT: &str = "trimtab-rewind-point";
+
 const OWN: u32 = 0;
 pub const SHADOW: u32 = 1;
 
@@ -14,8 +18,6 @@ const CARD_BITS: i32 = 12;
 const CARD_BYTES: i32 = 1 << CARD_BITS;
 /// A store marks only the card in which it starts, and may reach this far into the next.
 const OVERHANG: i32 = 16;
-/// More than any function of the interface writes through its result pointer.
-const RESULT_BYTES: i32 = 256;
 
 /// There is a mark for every address, so that marking needs no test and cannot trap.
 const MARKS: u64 = MOST_PAGES * PAGE_BYTES;
@@ -47,14 +49,17 @@ pub fn mark_range() -> Function {
     function
 }
 
-/// Stands for an import. The host writes a large result where the last parameter points.
-pub fn marking_import(import: u32, parameters: &[wasmparser::ValType], mark_range: u32) -> Function {
+/// Stands for an import, whose result the host writes to so many bytes at the address in the last parameter.
+pub fn marking_import(import: u32, parameters: u32, result_bytes: u32, mark_range: u32) -> Function {
     let mut function = Function::new([]);
-    let (code, count) = (&mut function.instructions(), parameters.len() as u32);
-    if parameters.last() == Some(&wasmparser::ValType::I32) {
-        code.local_get(count - 1).i32_const(RESULT_BYTES).call(mark_range);
+    let code = &mut function.instructions();
+    // An import with no parameter does not match its WIT, and the module will be refused for that.
+    if result_bytes > 0 && parameters > 0 {
+        code.local_get(parameters - 1).i32_const(result_bytes as i32).call(mark_range);
     }
-    (0..count).for_each(|parameter| _ = code.local_get(parameter));
+    for parameter in 0..parameters {
+        code.local_get(parameter);
+    }
     code.call(import).end();
     function
 }
@@ -64,7 +69,9 @@ pub fn marking_allocator(allocator: u32, mark_range: u32) -> Function {
     let (size, block) = (3, 4);
     let mut function = Function::new([(1, ValType::I32)]);
     let code = &mut function.instructions();
-    (0..=size).for_each(|parameter| _ = code.local_get(parameter));
+    for parameter in 0..=size {
+        code.local_get(parameter);
+    }
     code.call(allocator).local_tee(block).local_get(size).call(mark_range).local_get(block).end();
     function
 }
@@ -75,7 +82,9 @@ pub fn set_point(globals: &[(u32, u32)]) -> Function {
     let code = &mut function.instructions();
     give_up_if(code.memory_size(OWN).i32_const(MOST_PAGES as i32).i32_gt_u());
     code.i32_const(0).memory_size(OWN).i32_store(shadow(SIZE));
-    globals.iter().for_each(|(global, twin)| _ = code.global_get(*global).global_set(*twin));
+    for (global, twin) in globals {
+        code.global_get(*global).global_set(*twin);
+    }
     copy_marked(code, OWN, SHADOW);
     function
 }
@@ -85,7 +94,9 @@ pub fn rewind(globals: &[(u32, u32)]) -> Function {
     let mut function = Function::new([(2, ValType::I32)]);
     let code = &mut function.instructions();
     give_up_if(code.i32_const(0).i32_load(shadow(SIZE)).memory_size(OWN).i32_ne());
-    globals.iter().for_each(|(global, twin)| _ = code.global_get(*twin).global_set(*global));
+    for (global, twin) in globals {
+        code.global_get(*twin).global_set(*global);
+    }
     copy_marked(code, SHADOW, OWN);
     function
 }
@@ -103,6 +114,7 @@ fn copy_marked(code: &mut InstructionSink<'_>, from: u32, to: u32) {
     code.loop_(BlockType::Empty);
     code.local_get(card).local_get(cards).i32_ge_u().if_(BlockType::Empty).i32_const(1).return_().end();
 
+    // Most cards are clean, so eight marks are tested at once.
     code.local_get(card).i64_load(shadow(MARKS)).i64_eqz().if_(BlockType::Empty);
     advance(code, 8);
     code.br(1).end();
@@ -111,6 +123,7 @@ fn copy_marked(code: &mut InstructionSink<'_>, from: u32, to: u32) {
     code.local_get(card).i32_const(0).i32_store8(shadow(MARKS));
     address(code);
     address(code);
+    // Nothing overhangs the last card.
     code.i32_const(CARD_BYTES).i32_const(CARD_BYTES + OVERHANG);
     code.local_get(card).i32_const(1).i32_add().local_get(cards).i32_eq().select();
     code.memory_copy(to, from).end();

@@ -1,10 +1,11 @@
 //! Small policies in WebAssembly text, and a host that takes notes.
 
+use std::collections::VecDeque;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use crate::model::{Event, Failure, FailureKind, Host, Key, Kind, Level, Progress, QueryText, Refusal};
-use crate::wasm::{Code, Configured, Limits, Module, Runtime};
+use crate::model::{Body, Event, Failure, FailureKind, Host, Key, Kind, Level, Progress, QueryText, Refusal, Response};
+use crate::wasm::{Code, Configured, Limits, Module, ModuleError, Runtime, interface};
 
 pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new(None).unwrap());
 
@@ -57,12 +58,19 @@ pub struct Fixture<'a> {
     pub items: &'a str,
     pub configure: &'a str,
     pub body: &'a str,
+    /// May return a block of its own choice.
+    pub allocate: &'a str,
     pub text: &'a str,
 }
 
 impl Fixture<'_> {
+    /// With the host's WIT, under that version.
     pub fn module_for(&self, version: &str) -> Module {
-        let Self { imports, maximum, items, configure, body, text } = self;
+        self.module_of(interface::WIT, version)
+    }
+
+    pub fn module_of(&self, wit: &str, version: &str) -> Module {
+        let Self { imports, maximum, items, configure, body, allocate, text } = self;
         let (event, key_and_object) = ("i32 ".repeat(15), "i32 ".repeat(8));
         let source = format!(
             r#"(module {imports}
@@ -72,7 +80,7 @@ impl Fixture<'_> {
                 (data (i32.const 256) {text:?})
                 {items}
                 (func $body {body})
-                (func (export "cabi_realloc") (param i32 i32 i32 i32) (result i32) (i32.const 4096))
+                (func (export "cabi_realloc") (param i32 i32 i32 i32) (result i32) {allocate} (i32.const 4096))
                 (func (export "trimtab:policy/setup@1.0.0#configure") (param i32 i32) (result i32)
                     {configure} (i32.const 64))
                 (func (export "trimtab:policy/mapper@1.0.0#keys") (param {event}) (result i32)
@@ -83,7 +91,10 @@ impl Fixture<'_> {
         );
         let versioned = |text: &str| text.replace("@1.0.0", &format!("@{version}"));
         let mut resolve = wit_parser::Resolve::default();
-        resolve.push_str("policy.wit", &versioned(include_str!("../../../wit/policy.wit"))).unwrap();
+        // A package may not hold an item of a later version than its own.
+        let lines = wit.lines().filter(|line| !line.starts_with("package "));
+        let items = Vec::from_iter(lines.map(without_since)).join("\n");
+        resolve.push_str("policy.wit", &format!("package trimtab:policy@{version};\n{items}")).unwrap();
         let package = resolve.push_str("fixture.wit", &versioned(WORLD)).unwrap();
         let world = resolve.packages[package].worlds["fixture"];
         let mut bytes = wat::parse_str(versioned(&source)).unwrap();
@@ -96,12 +107,19 @@ impl Fixture<'_> {
         self.module_for("1.0.0")
     }
 
-    pub fn code(&self) -> Result<Arc<Code>, String> {
-        RUNTIME.code(self.module())
+    pub fn code(&self) -> Result<Arc<Code>, ModuleError> {
+        RUNTIME.compile(self.module())
     }
 
-    pub fn policy(&self, limits: Limits) -> Result<Configured, String> {
-        Configured::new(self.code()?, "fixture", "{}", limits).map(|(policy, _)| policy)
+    pub fn policy(&self, limits: Limits) -> anyhow::Result<Configured> {
+        Ok(Configured::new(self.code()?, "fixture", "{}", limits)?.0)
+    }
+}
+
+fn without_since(line: &str) -> &str {
+    match line.trim_start().strip_prefix("@since(") {
+        Some(gated) => gated.split_once(')').unwrap().1,
+        None => line,
     }
 }
 
@@ -113,23 +131,27 @@ pub fn ungranted() -> Failure {
     Failure::new(FailureKind::Ungranted, "the host's own words")
 }
 
-/// Refuses every read, and calls `on_log` with every log line.
+/// Refuses every read but that of a call's progress, and calls `on_log` with every log line.
 #[derive(Default)]
 pub struct Notes<'a> {
     pub lines: Vec<(Level, String)>,
     pub now_ms: u64,
+    /// What the clock says first.
+    pub script: VecDeque<u64>,
     pub on_log: Option<&'a (dyn Fn() + Sync)>,
 }
 
 impl Host for Notes<'_> {
     fn log(&mut self, level: Level, message: &str) -> Result<(), Failure> {
-        self.on_log.inspect(|hook| hook());
+        if let Some(hook) = self.on_log {
+            hook();
+        }
         self.lines.push((level, message.to_owned()));
         Ok(())
     }
 
     fn now_ms(&mut self) -> u64 {
-        self.now_ms
+        self.script.pop_front().unwrap_or(self.now_ms)
     }
 
     fn random(&mut self, length: usize) -> Result<Vec<u8>, Failure> {
@@ -153,7 +175,7 @@ impl Host for Notes<'_> {
     }
 
     fn progress_of(&mut self, _: &str) -> Result<Progress, Failure> {
-        Err(ungranted())
+        Ok(Progress::Answered(Response { status: 200, headers: Vec::new(), body: Body("answer".into()) }))
     }
 
     fn call_ids(&mut self) -> Result<Vec<String>, Failure> {

@@ -1,10 +1,14 @@
 mod fixture;
 mod rewinding;
+mod twin;
 
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
 use std::{fs, thread};
 
+use bytes::Bytes;
 use fixture::{Fixture, LIMITS, Notes, RUNTIME, event, ungranted};
 
 use super::*;
@@ -44,8 +48,8 @@ fn assert_fails<T: std::fmt::Debug>(result: Result<T, Failure>, kind: FailureKin
     assert!(failure.kind == kind && failure.message.contains(cause), "{failure}");
 }
 
-fn assert_refused<T>(result: Result<T, String>, cause: &str) {
-    let refusal = result.err().expect("it was not refused");
+fn assert_refused<T>(result: Result<T, impl ToString>, cause: &str) {
+    let refusal = result.err().expect("it was not refused").to_string();
     assert!(refusal.contains(cause), "{refusal}");
 }
 
@@ -57,23 +61,66 @@ fn roles_are_what_the_module_exports() {
 
 #[test]
 fn what_is_no_policy_of_this_interface_is_refused_on_load() {
-    let code = |bytes: &[u8]| RUNTIME.code(Module::new(Bytes::copy_from_slice(bytes)));
+    let code = |bytes: &[u8]| RUNTIME.compile(Module::new(Bytes::copy_from_slice(bytes)));
     let text = |source: &str| code(&wat::parse_str(source).unwrap());
     assert_refused(code(b"hello"), "is not WebAssembly");
-    assert_refused(code(&Fixture::default().module().bytes[..200]), "cut short");
+    assert_refused(code(&Fixture::default().module().bytes()[..200]), "cut short");
     assert_refused(text("(module)"), "no WIT metadata");
     assert_refused(text("(component)"), "does not export `setup`");
     assert_refused(text(r#"(module (import "wasi_snapshot_preview1" "fd_write" (func)))"#), "wasm32-wasip2");
-    assert_refused(RUNTIME.code(Fixture::default().module_for("2.0.0")), "is built for trimtab:policy@2.0.0");
+    assert_refused(RUNTIME.compile(Fixture::default().module_for("2.0.0")), "is built for trimtab:policy@2.0.0");
     let imports = r#"(import "test:fixture/other" "run" (func))"#;
     assert_refused(Fixture { imports, ..Fixture::default() }.code(), "imports `test:fixture/other`, which trimtab");
 }
 
 #[test]
 fn a_later_minor_version_runs_if_it_uses_nothing_new() {
-    let code = RUNTIME.code(Fixture { imports: LOG, ..Fixture::default() }.module_for("1.3.0")).unwrap();
+    let code = RUNTIME.compile(Fixture { imports: LOG, ..Fixture::default() }.module_for("1.3.0")).unwrap();
     let (policy, _) = Configured::new(code, "later", "{}", LIMITS).unwrap();
     assert_eq!(policy.keys(&event(), &mut Notes::default()), Ok(vec![]));
+}
+
+#[test]
+fn a_module_that_calls_something_new_is_told_the_version_that_it_needs() {
+    let wit = interface::WIT
+        .replace("interface host {", "interface host { teleport: func();")
+        .replace("world base {", "interface weather { forecast: func(); }\nworld base { import weather;");
+    let compile = |interface: &str, function: &str, version| {
+        let imports = &format!(r#"{LOG} (import "trimtab:policy/{interface}@1.0.0" "{function}" (func))"#);
+        let module = Fixture { imports, ..Fixture::default() }.module_of(&wit, version);
+        let component = Module::new(compile::as_component(module.bytes()).unwrap().into());
+        [module, component].map(|module| RUNTIME.compile(module))
+    };
+    for (interface, function) in [("host", "teleport"), ("weather", "forecast")] {
+        let cause = format!("needs trimtab:policy@1.99.0, since it imports `{interface}.{function}`, but this trimtab");
+        for result in compile(interface, function, "1.99.0") {
+            assert_refused(result, &format!("{cause} runs {INTERFACE}"));
+        }
+    }
+    // No upgrade would help this one.
+    for result in compile("host", "teleport", "1.0.0") {
+        assert!(matches!(result, Err(ModuleError::WrongImport(cause)) if cause.contains("teleport")));
+    }
+}
+
+#[test]
+fn a_search_counts_against_the_time_limit_in_part() {
+    let spent = || Duration::try_from(rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime)).unwrap();
+    let mut store = state::State::store(&RUNTIME.machine.engine, Limits { time: BRIEF.time / 2, ..LIMITS }, 0);
+    let mut searches = 0;
+    let result: Result<(), _> = state::State::call(&mut store, &mut Notes::default(), |store| {
+        store.data_mut().end_start_up()?;
+        loop {
+            let end = spent() + BRIEF.time;
+            store.data_mut().discounted(|_| {
+                while spent() < end {}
+                Ok(())
+            })?;
+            searches += 1;
+        }
+    });
+    assert_fails(result, FailureKind::Timeout, "25ms");
+    assert!((1..5).contains(&searches), "each search takes twice the limit, and {searches} passed");
 }
 
 #[test]
@@ -179,7 +226,7 @@ fn calls_wait_for_a_full_pool_which_kept_instances_cannot_fill() {
     let items = "(memory 1)".repeat(slots::PER_INSTANCE as usize - 1);
     let fixture =
         Fixture { imports: LOG, items: &items, ..with_body("(call $log (i32.const 0) (i32.const 0) (i32.const 0))") };
-    let code = runtime.code(fixture.module()).unwrap();
+    let code = runtime.compile(fixture.module()).unwrap();
     let fit = slots::TOTAL / slots::PER_INSTANCE;
     let policy = || Configured::new(code.clone(), "wide", "{}", Limits { reuse: true, ..LIMITS }).unwrap().0;
     let policies = Vec::from_iter(std::iter::repeat_with(policy).take(fit as usize * 3));
@@ -247,11 +294,11 @@ fn code_is_shared_while_in_use_and_freed_afterwards() {
 fn the_disk_cache_is_used_only_while_it_is_whole_and_private() {
     let directory = tempfile::tempdir().unwrap();
     let (runtime, module) = (Runtime::new(Some(directory.path().into())).unwrap(), Fixture::default().module());
-    runtime.code(module.clone()).unwrap();
+    runtime.compile(module.clone()).unwrap();
     let file = fs::read_dir(directory.path().join("compiled")).unwrap().next().unwrap().unwrap().path();
     let compiles_again = || {
         let before = file.metadata().unwrap().ino();
-        runtime.code(module.clone()).unwrap();
+        runtime.compile(module.clone()).unwrap();
         file.metadata().unwrap().ino() != before
     };
     assert!(!compiles_again());
@@ -261,5 +308,25 @@ fn the_disk_cache_is_used_only_while_it_is_whole_and_private() {
     assert!(compiles_again());
     fs::set_permissions(&file, fs::Permissions::from_mode(0o666)).unwrap();
     assert!(compiles_again());
-    assert!(Runtime::new(Some(file)).unwrap().code(module).is_ok(), "an unusable directory is no error");
+    assert!(Runtime::new(Some(file)).unwrap().compile(module).is_ok(), "an unusable directory is no error");
+}
+
+#[test]
+fn cached_code_serves_only_a_host_with_the_same_rewriter_and_setting() {
+    let (engine, sources) = (&RUNTIME.machine.engine, compile::sources());
+    let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("src/wasm/rewind");
+    for file in walkdir::WalkDir::new(folder).min_depth(1) {
+        let source = fs::read(file.unwrap().path()).unwrap();
+        let mut edited = sources.clone();
+        *edited.iter_mut().find(|other| **other == source).expect("it is among the sources") = b"mended";
+        assert_ne!(compile::fingerprint(engine, &edited), compile::fingerprint(engine, &sources));
+    }
+
+    let directory = tempfile::tempdir().unwrap();
+    for rewinds in [false, true, false, true] {
+        let runtime = Runtime::new(Some(directory.path().into())).unwrap().with_rewinding(rewinds);
+        let code = runtime.compile(Fixture::default().module()).unwrap();
+        assert_eq!((code.rewinding.is_ok(), code.slots), (rewinds, if rewinds { 2 } else { 1 }));
+    }
+    assert_eq!(fs::read_dir(directory.path().join("compiled")).unwrap().count(), 2);
 }

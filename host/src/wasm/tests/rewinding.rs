@@ -3,7 +3,8 @@
 use super::fixture::{Fixture, LIMITS, Notes, event};
 use super::{assert_fails, assert_refused};
 use crate::model::{Event, FailureKind, Policy};
-use crate::wasm::{Configured, Limits, Module, Runtime, compile, rewind};
+use crate::wasm::fallback::Fallback;
+use crate::wasm::{Configured, Limits, Module, Runtime, compile, rewind, spares};
 
 const IMPORTS: &str = r#"(import "trimtab:policy/host@1.0.0" "random" (func $random (param i32 i32)))
     (import "trimtab:policy/host@1.0.0" "now-ms" (func $now (result i64)))
@@ -30,12 +31,12 @@ const ITEMS: &str = r#"(global $number (mut i32) (i32.const 5)) (global $wide (m
             (br_if 0 (i64.ne (local.get $value) (i64.const 0)))))"#;
 
 fn fixture<'a>(configure: &'a str, body: &'a str) -> Fixture<'a> {
-    Fixture { imports: IMPORTS, items: ITEMS, configure, body, text: "0123456789abcdef", maximum: "" }
+    Fixture { imports: IMPORTS, items: ITEMS, configure, body, text: "0123456789abcdef", ..Fixture::default() }
 }
 
 /// On a runtime of its own, so that no other test takes the place of its spare instance.
-fn policy_of(runtime: &Runtime, module: Module) -> Configured {
-    Configured::new(runtime.code(module).unwrap(), "fixture", "{}", LIMITS).unwrap().0
+pub fn policy_of(runtime: &Runtime, module: Module) -> Configured {
+    Configured::new(runtime.compile(module).unwrap(), "fixture", "{}", LIMITS).unwrap().0
 }
 
 fn report(policy: &Configured, event: &Event, now_ms: u64) -> String {
@@ -135,6 +136,42 @@ fn state_that_cannot_be_put_back_means_a_new_instance() {
 }
 
 #[test]
+fn each_fallback_is_noted_with_its_reason() {
+    let runtime = Runtime::new(None).unwrap();
+    let reasons = |runtime: &Runtime, module| {
+        let policy = policy_of(runtime, module);
+        _ = policy.keys(&event(), &mut Notes::default());
+        assert_eq!(policy.has_spare(), policy.fallbacks.reasons().is_empty());
+        policy.fallbacks.reasons()
+    };
+    let plain = fixture("", "").module();
+    let wasi = r#"(import "wasi:random/random@0.2.3" "get-random-u64" (func (result i64)))"#;
+    let relaxed = "(drop (i8x16.relaxed_swizzle (v128.const i64x2 0 0) (v128.const i64x2 0 0)))";
+    let most_locals = format!("(func (local {}))", "i32 ".repeat(50_000));
+    for (module, reason) in [
+        (Module::new(compile::as_component(plain.bytes()).unwrap().into()), Fallback::Component),
+        (Fixture { imports: wasi, ..Fixture::default() }.module(), Fallback::Imports),
+        (fixture("", "(data.drop $passive)").module(), Fallback::Instructions),
+        (fixture("", relaxed).module(), Fallback::Instructions),
+        (Fixture { items: &most_locals, ..Fixture::default() }.module(), Fallback::Rewrite),
+        (fixture("(drop (memory.grow (i32.const 64)))", "").module(), Fallback::LargeMemory),
+        (fixture("(drop (call $now))", "").module(), Fallback::StartUp),
+        (fixture("", "(drop (memory.grow (i32.const 1)))").module(), Fallback::Grew),
+        (fixture("", "(unreachable)").module(), Fallback::Failed),
+    ] {
+        assert_eq!(reasons(&runtime, module), [reason]);
+    }
+    assert_eq!(reasons(&runtime, plain.clone()), []);
+    assert_eq!(reasons(&Runtime::new(None).unwrap().with_rewinding(false), plain.clone()), [Fallback::Disabled]);
+
+    let crowd = [(); spares::PLACES + 1].map(|()| policy_of(&runtime, plain.clone()));
+    for policy in &crowd {
+        report(policy, &event(), 1);
+    }
+    assert_eq!(Vec::from_iter(crowd.iter().flat_map(|policy| policy.fallbacks.reasons())), [Fallback::NoPlace]);
+}
+
+#[test]
 fn a_start_up_that_reads_the_clock_repeats_with_each_call() {
     let module = fixture("(i64.store (i32.const 9000) (call $now))", "(call $report)").module();
     let policy = policy_of(&Runtime::new(None).unwrap(), module);
@@ -187,7 +224,7 @@ fn a_trap_reads_the_same_in_a_new_instance() {
 fn no_module_can_claim_that_it_rewinds_itself() {
     let runtime = Runtime::new(None).unwrap();
     let claimant = rewind::instrumented(Fixture::default().module().bytes()).unwrap();
-    assert_refused(runtime.code(Module::new(claimant.clone().into())), "a name that trimtab keeps for itself");
+    assert_refused(runtime.compile(Module::new(claimant.clone().into())), "a name that trimtab keeps for itself");
     let policy = policy_of(&runtime, Module::new(compile::as_component(&claimant).unwrap().into()));
     report(&policy, &event(), 1);
     assert!(!policy.has_spare());

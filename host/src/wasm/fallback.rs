@@ -1,0 +1,94 @@
+//! Why an instance was discarded and not rewound. That costs time and nothing else, so it is counted and is no failure.
+
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Fallback {
+    #[error("the host runs with --no-rewind")]
+    Disabled,
+    #[error("the module is a component")]
+    Component,
+    #[error("the module imports WASI, or something else that has state in the host")]
+    Imports,
+    #[error("the module changes a table, drops a segment, or uses WebAssembly that the rewinder does not know")]
+    Instructions,
+    #[error("the module cannot be rewritten within the limits of WebAssembly")]
+    Rewrite,
+    #[error("the instance starts with more than 4 MiB of memory")]
+    LargeMemory,
+    #[error("`configure` reads the clock or randomness")]
+    StartUp,
+    #[error("a call grew the memory")]
+    Grew,
+    #[error("a call trapped, or broke a limit")]
+    Failed,
+    #[error("all places for rewound instances are taken")]
+    NoPlace,
+}
+
+/// Each with its label in the metric.
+const REASONS: [(Fallback, &str); 10] = [
+    (Fallback::Disabled, "disabled"),
+    (Fallback::Component, "component"),
+    (Fallback::Imports, "imports"),
+    (Fallback::Instructions, "instructions"),
+    (Fallback::Rewrite, "rewrite"),
+    (Fallback::LargeMemory, "large-memory"),
+    (Fallback::StartUp, "start-up"),
+    (Fallback::Grew, "grew"),
+    (Fallback::Failed, "failed"),
+    (Fallback::NoPlace, "no-place"),
+];
+
+/// For the whole process, as the places for rewound instances are. The counts thus outlive reloads.
+static COUNTS: [AtomicU64; REASONS.len()] = [const { AtomicU64::new(0) }; REASONS.len()];
+
+/// How many instances were discarded so far, for each reason.
+pub fn fallbacks() -> impl Iterator<Item = (&'static str, u64)> {
+    REASONS.iter().map(|(reason, label)| (*label, COUNTS[*reason as usize].load(Ordering::Relaxed)))
+}
+
+/// The reasons that one policy has met, a bit for each.
+#[derive(Default)]
+pub struct FallbackLog(AtomicU32);
+
+impl FallbackLog {
+    /// Counts it, and logs it the first time.
+    pub fn note(&self, policy: &str, fallback: Fallback) {
+        COUNTS[fallback as usize].fetch_add(1, Ordering::Relaxed);
+        let bit = 1 << fallback as u32;
+        if self.0.fetch_or(bit, Ordering::Relaxed) & bit != 0 {
+            return;
+        }
+        const MESSAGE: &str = "an instance is not rewound, so a later call starts a new one";
+        let (reason, cause) = (REASONS[fallback as usize].1, fallback.to_string());
+        match fallback {
+            // The user asked for the one, and the other has its own line.
+            Fallback::Disabled | Fallback::Failed => tracing::debug!(policy, reason, cause, "{MESSAGE}"),
+            _ => tracing::info!(policy, reason, cause, "{MESSAGE}"),
+        }
+    }
+
+    #[cfg(test)]
+    pub fn reasons(&self) -> Vec<Fallback> {
+        let met = self.0.load(Ordering::Relaxed);
+        REASONS.iter().map(|(reason, _)| *reason).filter(|reason| met & 1 << *reason as u32 != 0).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_reason_is_counted_under_its_own_label() {
+        for (index, (reason, label)) in REASONS.into_iter().enumerate() {
+            let count = || fallbacks().find(|(other, _)| *other == label).unwrap().1;
+            let (log, before) = (FallbackLog::default(), count());
+            log.note("a", reason);
+            log.note("a", reason);
+            assert!(count() >= before + 2, "{label}");
+            assert_eq!((reason as usize, log.reasons()), (index, vec![reason]));
+        }
+    }
+}

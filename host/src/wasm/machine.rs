@@ -1,0 +1,37 @@
+//! What all policies of a process share.
+
+use std::sync::Arc;
+
+use wasmtime::component::Instance;
+use wasmtime::{Engine, Store};
+
+use super::fallback::Fallback;
+use super::rewind::Point;
+use super::slots::{Permit, Slots};
+use super::spares::Spares;
+use super::state::State;
+use super::ticker::Ticker;
+
+pub struct Machine {
+    pub engine: Engine,
+    pub slots: Arc<Slots>,
+    pub spares: Spares<Sandbox>,
+    pub ticker: Ticker,
+}
+
+impl Machine {
+    pub fn new(engine: Engine) -> std::io::Result<Self> {
+        Ok(Self { ticker: Ticker::start(engine.clone())?, engine, slots: Arc::default(), spares: Spares::default() })
+    }
+}
+
+/// The room for one instance.
+pub struct Sandbox {
+    pub store: Store<State>,
+    /// Once it is configured.
+    pub instance: Option<Instance>,
+    /// The state that it goes back to after a call, or why it has none.
+    pub point: Result<Point, Fallback>,
+    /// After the store, which must give its slots back first.
+    pub permit: Permit,
+}
