@@ -1,6 +1,12 @@
-//! Leader election on a Lease, by client-go's rules. No clock is ever compared with another machine's.
+//! Leader election on a Lease, by client-go's rules.
+//!
+//! The invariant is that no two terms overlap. A leader counts its renew deadline from before it sent the renewal. A
+//! standby counts the longer lease duration from when it saw that renewal, and every write of the Lease names the
+//! version that was read. So no clock is ever compared with another machine's.
+//!
+//! kube has no election. Of the crates that add one, `kube-lease-manager` writes with no precondition and compares
+//! wall clocks, and the others need an older kube.
 
-mod term;
 #[cfg(test)]
 mod tests;
 
@@ -10,18 +16,19 @@ use std::time::Duration;
 use anyhow::ensure;
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use http::Method;
+use k8s_openapi::api::coordination::v1::Lease;
+use kube::core::Resource;
+use kube::core::params::{GetParams, PostParams};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-use self::term::Deadline;
-pub use self::term::Term;
-use super::api::Request;
-use super::{Api, Resource, positive_duration};
-use crate::model::ApiError;
-use crate::model::Key;
+use super::api::Api;
+use super::identity::ConnectError;
+use super::options::positive_duration;
+use super::term::{RenewDeadline, Term};
+use crate::model::{ApiError, Key};
 
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(3);
 
@@ -72,37 +79,50 @@ impl LeaseOptions {
 }
 
 /// Where the Lease is kept. A write with an old `resourceVersion` must fail with 409.
-trait Register: Send + Sync {
-    fn send<'a>(&'a self, method: Method, key: &'a Key, body: Option<&'a Value>) -> BoxFuture<'a, Reply>;
+trait LeaseLock: Send + Sync {
+    /// Reads the Lease, or writes it: as a new one, unless it has a `resourceVersion`.
+    fn send<'a>(&'a self, key: &'a Key, lease: Option<&'a Value>) -> BoxFuture<'a, LeaseReply>;
 }
 
-type Reply = Result<Value, ApiError>;
+type LeaseReply = Result<Value, ApiError>;
 
-impl Register for Api {
-    fn send<'a>(&'a self, method: Method, key: &'a Key, body: Option<&'a Value>) -> BoxFuture<'a, Reply> {
-        let leases = Resource::builtin("coordination.k8s.io/v1", "leases");
-        let path = if method == Method::POST { leases.collection(key.namespace()) } else { leases.object(key) };
-        let request = match body {
-            Some(body) => Request::with_body(method, path, body, None),
-            None => Request::get(path),
+impl LeaseLock for Api {
+    fn send<'a>(&'a self, key: &'a Key, lease: Option<&'a Value>) -> BoxFuture<'a, LeaseReply> {
+        let (leases, params) = (kube::core::Request::new(Lease::url_path(&(), key.namespace())), PostParams::default());
+        let request = match lease {
+            None => leases.get(key.name(), &GetParams::default()),
+            Some(lease) if exists(lease) => leases.replace(key.name(), &params, lease.to_string().into()),
+            Some(lease) => leases.create(&params, lease.to_string().into()),
         };
-        self.json(Request { urgent: true, ..request }).boxed()
+        async { self.json(request?).await }.boxed()
     }
 }
 
+fn exists(lease: &Value) -> bool {
+    lease["metadata"]["resourceVersion"].is_string()
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("cannot use the Lease {lease}: {error}")]
+pub struct LeaseError {
+    lease: Key,
+    error: ApiError,
+}
+
 pub struct Elector {
-    register: Box<dyn Register>,
+    lock: Box<dyn LeaseLock>,
     options: LeaseOptions,
     key: Key,
     identity: String,
     changed: Arc<Notify>,
-    state: Mutex<Standing>,
+    state: Mutex<ElectionState>,
 }
 
 #[derive(Default)]
-struct Standing {
+struct ElectionState {
+    has_tried: bool,
     term: Option<Term>,
-    problem: Option<String>,
+    problem: Option<LeaseError>,
     /// The reply to the last write. It spares the next renewal a read.
     written: Option<Value>,
     /// The Lease's spec as last read; null if there was none.
@@ -114,23 +134,33 @@ struct Standing {
 }
 
 impl Elector {
-    /// `changed` is told when a term starts or ends.
-    pub fn new(api: Api, options: LeaseOptions, namespace: &str, changed: Arc<Notify>) -> Arc<Self> {
-        Self::on(Box::new(api), options, namespace, changed)
+    /// `changed` is told after the first try, and when a term or a problem starts or ends.
+    pub fn new(
+        api: &Api,
+        options: LeaseOptions,
+        namespace: &str,
+        changed: Arc<Notify>,
+    ) -> Result<Arc<Self>, ConnectError> {
+        Ok(Self::on(Box::new(api.dedicated()?), options, namespace, changed))
     }
 
-    fn on(register: Box<dyn Register>, options: LeaseOptions, namespace: &str, changed: Arc<Notify>) -> Arc<Self> {
+    fn on(lock: Box<dyn LeaseLock>, options: LeaseOptions, namespace: &str, changed: Arc<Notify>) -> Arc<Self> {
         let host = std::env::var("HOSTNAME").or_else(|_| std::fs::read_to_string("/proc/sys/kernel/hostname"));
         let identity = format!("{}_{:016x}", host.as_deref().unwrap_or("trimtab").trim(), rand::random::<u64>());
-        Arc::new(Self { register, key: options.key(namespace), options, identity, changed, state: Mutex::default() })
+        Arc::new(Self { lock, key: options.key(namespace), options, identity, changed, state: Mutex::default() })
     }
 
     pub fn term(&self) -> Option<Term> {
         self.state.lock().term.clone().filter(Term::holds)
     }
 
+    /// Whether it is known yet who leads, or why that cannot be told.
+    pub fn has_tried(&self) -> bool {
+        self.state.lock().has_tried
+    }
+
     /// Why the last try could not read or write the Lease.
-    pub fn problem(&self) -> Option<String> {
+    pub fn problem(&self) -> Option<LeaseError> {
         self.state.lock().problem.clone()
     }
 
@@ -139,7 +169,7 @@ impl Elector {
             self.options;
         loop {
             // Counted from before the request: a standby starts its own count later than that.
-            let (started, until) = (Instant::now(), Deadline::after(deadline));
+            let (started, until) = (Instant::now(), RenewDeadline::after(deadline));
             self.retire_lapsed_term();
             let silent = |_| Err(ApiError::no_reply("the API server did not answer in time"));
             let result = tokio::time::timeout_at(self.before_lapse(started + deadline / 2), self.try_to_hold()).await;
@@ -161,26 +191,27 @@ impl Elector {
         }
     }
 
-    fn conclude(&self, result: Result<bool, ApiError>, until: Deadline) {
-        if result == Ok(true) {
-            self.term().inspect(|term| term.extend(until));
+    fn conclude(&self, result: Result<bool, ApiError>, until: RenewDeadline) {
+        if result == Ok(true)
+            && let Some(term) = self.term()
+        {
+            term.extend(until);
         }
         self.retire_lapsed_term();
         let mut state = self.state.lock();
-        let lease = self.key.to_string();
         if state.term.is_none() && result == Ok(true) {
             state.term = Some(Term::until(until));
-            tracing::info!(lease, identity = self.identity, "became the leader");
+            tracing::info!(lease = self.key.to_string(), identity = self.identity, "became the leader");
             self.changed.notify_one();
         }
         // A conflict only means that another replica was quicker.
-        let problem = result
-            .err()
-            .filter(|error| error.code() != Some(409))
-            .map(|error| format!("cannot use the Lease {lease}: {error}"));
-        if problem != state.problem {
-            problem.iter().for_each(|cause| tracing::warn!(cause, "leader election failed; retrying"));
-            state.problem = problem;
+        let error = result.err().filter(|error| error.code() != Some(409));
+        let problem = error.map(|error| LeaseError { lease: self.key.clone(), error });
+        if problem != state.problem || !state.has_tried {
+            if let Some(problem) = &problem {
+                tracing::warn!(cause = problem.to_string(), "leader election failed; retrying");
+            }
+            (state.problem, state.has_tried) = (problem, true);
             self.changed.notify_one();
         }
     }
@@ -192,7 +223,7 @@ impl Elector {
         {
             return Ok(true);
         }
-        let lease = match self.request(Method::GET, None).await {
+        let lease = match self.request(None).await {
             Err(error) if error.code() == Some(404) => json!({"metadata": {"name": self.key.name()}}),
             lease => lease?,
         };
@@ -210,7 +241,11 @@ impl Elector {
             let seconds = spec["leaseDurationSeconds"].as_u64().unwrap_or(0).min(i32::MAX as u64);
             state.claim = Duration::from_secs(if holder.is_empty() || holder == self.identity { 0 } else { seconds });
             // Whoever had it meanwhile may have written, so this host starts afresh even if it gets it back.
-            state.term.iter().filter(|_| holder != self.identity).for_each(Term::end);
+            if holder != self.identity
+                && let Some(term) = &state.term
+            {
+                term.end();
+            }
         }
         if state.seen != *spec {
             (state.seen, state.free_at) = (spec.clone(), Some(Instant::now() + state.claim));
@@ -220,7 +255,7 @@ impl Elector {
 
     /// The body keeps the `resourceVersion` that was read, so of two candidates one gets a conflict.
     async fn hold(&self, mut lease: Value) -> Result<(), ApiError> {
-        let (exists, now) = (lease["metadata"]["resourceVersion"].is_string(), micro_time());
+        let (exists, now) = (exists(&lease), micro_time());
         let spec = &mut lease["spec"];
         if spec["holderIdentity"] != *self.identity {
             spec["holderIdentity"] = self.identity.clone().into();
@@ -229,7 +264,7 @@ impl Elector {
         }
         spec["leaseDurationSeconds"] = (self.options.leader_elect_lease_duration.as_secs_f64().ceil() as u64).into();
         spec["renewTime"] = now.into();
-        let written = self.request(if exists { Method::PUT } else { Method::POST }, Some(&lease)).await?;
+        let written = self.request(Some(&lease)).await?;
         self.observe(&written["spec"]);
         self.state.lock().written = Some(written);
         Ok(())
@@ -237,17 +272,19 @@ impl Elector {
 
     /// Lets a standby take over at once. `run` must have been stopped, and every write finished.
     pub async fn release(&self) {
-        self.state.lock().term.take().iter().for_each(Term::end);
+        if let Some(term) = self.state.lock().term.take() {
+            term.end();
+        }
         let release = async {
             loop {
-                let mut lease = self.request(Method::GET, None).await?;
+                let mut lease = self.request(None).await?;
                 if lease["spec"]["holderIdentity"] != *self.identity {
                     return Ok(());
                 }
                 lease["spec"]["holderIdentity"] = "".into();
                 lease["spec"]["leaseDurationSeconds"] = 1.into();
                 lease["spec"]["renewTime"] = micro_time().into();
-                match self.request(Method::PUT, Some(&lease)).await {
+                match self.request(Some(&lease)).await {
                     // The last renewal was still on its way.
                     Err(error) if error.code() == Some(409) => {}
                     result => {
@@ -262,8 +299,8 @@ impl Elector {
         }
     }
 
-    async fn request(&self, method: Method, body: Option<&Value>) -> Reply {
-        let lease = self.register.send(method, &self.key, body).await?;
+    async fn request(&self, body: Option<&Value>) -> LeaseReply {
+        let lease = self.lock.send(&self.key, body).await?;
         let is_lease = lease["metadata"].is_object() && (lease["spec"].is_object() || lease["spec"].is_null());
         if is_lease { Ok(lease) } else { Err(ApiError::no_reply("the reply is not a Lease")) }
     }

@@ -1,17 +1,22 @@
-//! A token bucket.
+//! Spreading requests over time: jitter, and a token bucket.
 
 use std::time::Duration;
 
 use tokio::time::Instant;
 
-pub(super) struct Bucket {
+/// Up to a quarter less, so that clients that failed together do not return together.
+pub(super) fn jittered(delay: Duration) -> Duration {
+    delay.mul_f64(rand::random_range(0.75..=1.0))
+}
+
+pub(super) struct TokenBucket {
     interval: Duration,
     /// How far `full_at` may lie ahead while a token is still free.
     slack: Duration,
     full_at: Instant,
 }
 
-impl Bucket {
+impl TokenBucket {
     pub fn new(interval: Duration, burst: u32) -> Self {
         Self { interval, slack: interval.saturating_mul(burst.saturating_sub(1)), full_at: Instant::now() }
     }
@@ -43,7 +48,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_burst_is_free_and_the_rest_is_spaced() {
-        let mut bucket = Bucket::new(Duration::from_millis(100), 3);
+        let mut bucket = TokenBucket::new(Duration::from_millis(100), 3);
         assert_eq!([(); 5].map(|()| bucket.reserve().as_millis()), [0, 0, 0, 100, 200]);
         assert!(!bucket.take());
         tokio::time::advance(Duration::from_secs(60)).await;

@@ -7,8 +7,7 @@ use http::{HeaderMap, StatusCode, header};
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use crate::model::ApiError;
-use crate::model::{digest, truncated};
+use crate::model::{ApiError, digest, truncated};
 
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60);
 /// Past this many different warnings, no more are logged.
@@ -26,14 +25,17 @@ pub(super) fn refusal(code: u16, body: &[u8]) -> ApiError {
         Some(reason) if !reason.is_empty() => reason,
         _ => &usual().unwrap_or("Unknown").replace(' ', ""),
     };
-    ApiError::new(code, reason, truncated(message, 8192))
+    let causes = status["details"]["causes"].as_array().into_iter().flatten();
+    let causes = causes.filter_map(|cause| cause["reason"].as_str()).map(str::to_owned).collect();
+    ApiError::Status { code, reason: reason.to_owned(), message: truncated(message, 8192).to_owned(), causes }
 }
 
 /// How long an overloaded server wants to be left alone.
-pub(super) fn pause(code: u16, headers: &HeaderMap, body: &[u8]) -> Option<Duration> {
+pub(super) fn pause(refusal: &ApiError, headers: &HeaderMap) -> Option<Duration> {
     let asked = headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-    let seconds = match code {
-        429 if is_disruption_budget(body) => None,
+    let seconds = match refusal.code()? {
+        // Such a 429 is the answer to an eviction, and the policy's to hear.
+        429 if refusal.has_cause("DisruptionBudget") => None,
         429 => asked.or(Some(1)),
         500.. => asked,
         _ => None,
@@ -41,22 +43,13 @@ pub(super) fn pause(code: u16, headers: &HeaderMap, body: &[u8]) -> Option<Durat
     seconds.map(|seconds| Duration::from_secs(seconds).min(LONGEST_RETRY_AFTER))
 }
 
-/// Such a 429 is the answer to an eviction, and the policy's to hear.
-fn is_disruption_budget(body: &[u8]) -> bool {
-    let status: Value = serde_json::from_slice(body).unwrap_or_default();
-    let mut causes = status["details"]["causes"].as_array().into_iter().flatten();
-    causes.any(|cause| cause["reason"] == "DisruptionBudget")
-        || status["message"].as_str().is_some_and(|message| message.contains("disruption budget"))
-}
-
 /// A warning is the only sign that the server dropped an unknown field, or that an API is deprecated.
 #[derive(Default)]
-pub(super) struct Warnings(Mutex<HashSet<u64>>);
+pub(super) struct ServerWarnings(Mutex<HashSet<u64>>);
 
-impl Warnings {
+impl ServerWarnings {
     /// Logs each once.
     pub fn log(&self, path: &str, headers: &HeaderMap) {
-        let path = path.split('?').next().unwrap_or_default();
         for cause in self.fresh(path, headers) {
             tracing::warn!(path, cause, "the API server warns");
         }
@@ -100,7 +93,7 @@ mod tests {
     #[test]
     fn only_overload_asks_for_a_pause() {
         let seconds = |code, asked, body: &str| {
-            pause(code, &headers(header::RETRY_AFTER, asked), body.as_bytes()).map(|pause| pause.as_secs())
+            pause(&refusal(code, body.as_bytes()), &headers(header::RETRY_AFTER, asked)).map(|pause| pause.as_secs())
         };
         assert_eq!([429, 503, 409].map(|code| seconds(code, "7", "")), [Some(7), Some(7), None]);
         assert_eq!([429, 503].map(|code| seconds(code, "soon", "")), [Some(1), None]);
@@ -110,7 +103,7 @@ mod tests {
 
     #[test]
     fn a_warning_is_told_once_and_never_for_a_secret() {
-        let (warnings, sent) = (Warnings::default(), headers(header::WARNING, r#"299 - "unknown field \"a\"""#));
+        let (warnings, sent) = (ServerWarnings::default(), headers(header::WARNING, r#"299 - "unknown field \"a\"""#));
         assert_eq!(warnings.fresh("/api/v1/namespaces/a/secrets/b", &sent), ["(withheld: it may quote the Secret)"]);
         assert_eq!(warnings.fresh("/api/v1/pods", &sent), [r#"unknown field "a""#]);
         assert!(warnings.fresh("/api/v1/pods", &sent).is_empty());

@@ -1,13 +1,13 @@
 //! Writes and live reads of single objects.
 
-use http::Method;
+use http::{HeaderValue, header};
+use kube::core::params::{self, DeleteParams, GetParams, Patch, PatchParams, PostParams, Preconditions};
 use serde_json::json;
 
-use super::api::Request;
-use super::{Api, Discovery, Finding, Resource, Term};
-use crate::model::{ApiError, Written};
-use crate::model::{Fields, Object, PatchFormat, Propagation, Target, scan};
-use crate::model::{Operation, Subresource, Write};
+use super::api::{Api, HttpRequest};
+use super::discovery::{Discovery, DiscoveryError, ServedResource};
+use crate::model::{ApiError, Fields, Object, Operation, PatchFormat, Propagation, Subresource, Target};
+use crate::model::{Write, Written, scan};
 
 impl Api {
     /// With `optional`, an object of a kind that is not installed is absent.
@@ -17,26 +17,28 @@ impl Api {
         target: &Target,
         optional: bool,
     ) -> Result<Option<Object>, ApiError> {
-        let resource = match discovery.finding(&target.kind) {
-            Finding::Found(resource) => resource,
-            Finding::Missing(_) if optional => return Ok(None),
-            Finding::Missing(why) | Finding::Unknown(why) => return Err(not_served(why)),
+        let resource = match discovery.resource(&target.kind) {
+            Err(error) if optional && error.is_not_served() => return Ok(None),
+            resource => resource?,
         };
-        match self.text(Request::get(resource.object(&target.key))).await {
+        let request = resource.requests(target.key.namespace()).get(target.key.name(), &GetParams::default())?;
+        match self.text(request).await {
             Ok(text) => object(target, &text).map(Some),
             Err(error) if error.is_absent() => Ok(None),
-            Err(error) => Err(doubting(discovery, target, error)),
+            Err(error) => {
+                invalidate_on_404(discovery, target, &error);
+                Err(error)
+            }
         }
     }
 
-    pub async fn write(&self, discovery: &Discovery, write: &Write, term: &Term) -> Result<Written, ApiError> {
+    pub async fn write(&self, discovery: &Discovery, write: &Write) -> Result<Written, ApiError> {
         let target = &write.target;
-        let resource = match discovery.finding(&target.kind) {
-            Finding::Found(resource) => resource,
-            Finding::Missing(why) | Finding::Unknown(why) => return Err(not_served(why)),
-        };
-        let reply = self.text(request(&resource, write, term)).await;
-        let text = reply.map_err(|error| advised(&resource, write, doubting(discovery, target, error)))?;
+        let resource = discovery.resource(&target.kind)?;
+        let text = self.text(request(&resource, write)?).await.map_err(|error| {
+            invalidate_on_404(discovery, target, &error);
+            advised(&resource, write, error)
+        })?;
         Ok(match &write.operation {
             Operation::Evict { .. } => Written::Accepted { version: None },
             Operation::Delete { .. } if scan::string_at(&text, &["metadata", "uid"]).is_none() => Written::Gone,
@@ -48,20 +50,21 @@ impl Api {
     }
 }
 
-fn not_served(why: String) -> ApiError {
-    ApiError::new(404, "NotServed", why)
+impl From<DiscoveryError> for ApiError {
+    fn from(error: DiscoveryError) -> Self {
+        Self::new(404, "NotServed", error.to_string())
+    }
 }
 
 /// A 404 may mean that the CRD, or its status subresource, has gone.
-fn doubting(discovery: &Discovery, target: &Target, error: ApiError) -> ApiError {
+fn invalidate_on_404(discovery: &Discovery, target: &Target, error: &ApiError) {
     if error.code() == Some(404) {
-        discovery.doubt(&target.kind);
+        discovery.invalidate(&target.kind);
     }
-    error
 }
 
 /// `trimtab rbac` sees no CRDs, so it takes every kind to have a status subresource.
-fn advised(resource: &Resource, write: &Write, mut error: ApiError) -> ApiError {
+fn advised(resource: &ServedResource, write: &Write, mut error: ApiError) -> ApiError {
     let sets_status = match &write.operation {
         Operation::Apply { object: body, .. } | Operation::Patch { body, .. } => body.get("status").is_some(),
         _ => false,
@@ -79,38 +82,46 @@ fn object(target: &Target, text: &str) -> Result<Object, ApiError> {
     Object::parse(&target.kind, text, &Fields::All).ok_or_else(|| ApiError::no_reply("the reply is not an object"))
 }
 
-fn request<'a>(resource: &Resource, write: &Write, term: &'a Term) -> Request<'a> {
-    let key = &write.target.key;
-    let manager = serde_urlencoded::to_string([("fieldManager", &write.manager)]).unwrap_or_default();
-    let subresource = write.subresource.map(|subresource| format!("/{}", subresource.name())).unwrap_or_default();
-    let path = resource.object(key);
-    let with = |method, path, body: &serde_json::Value| Request::with_body(method, path, body, Some(term));
-    match &write.operation {
-        Operation::Create(object) => {
-            with(Method::POST, format!("{}?{manager}", resource.collection(key.namespace())), object)
+fn request(resource: &ServedResource, write: &Write) -> Result<HttpRequest, ApiError> {
+    let (key, field_manager) = (&write.target.key, Some(write.manager.clone()));
+    let requests = resource.requests(key.namespace());
+    let patch = |patch: Patch<_>, force| {
+        let params = PatchParams { force, field_manager: field_manager.clone(), ..PatchParams::default() };
+        match write.subresource {
+            Some(subresource) => requests.patch_subresource(subresource.name(), key.name(), &params, &patch),
+            None => requests.patch(key.name(), &params, &patch),
         }
-        Operation::Apply { object, force } => Request {
-            content_type: "application/apply-patch+yaml",
-            body: as_yaml(&object.to_string()).into(),
-            ..with(Method::PATCH, format!("{path}{subresource}?{manager}&force={force}"), &serde_json::Value::Null)
-        },
-        Operation::Patch { format, body } => {
-            let content_type = match format {
-                PatchFormat::Merge => "application/merge-patch+json",
-                PatchFormat::Json => "application/json-patch+json",
-                PatchFormat::Strategic => "application/strategic-merge-patch+json",
-            };
-            Request { content_type, ..with(Method::PATCH, format!("{path}{subresource}?{manager}"), body) }
+    };
+    Ok(match &write.operation {
+        Operation::Create(object) => {
+            requests.create(&PostParams { field_manager, dry_run: false }, object.to_string().into())?
+        }
+        Operation::Apply { object, force } => {
+            patch(Patch::Apply(object), *force)?.map(|json| as_yaml(&String::from_utf8_lossy(&json)).into())
+        }
+        Operation::Patch { format: PatchFormat::Merge, body } => patch(Patch::Merge(body), false)?,
+        Operation::Patch { format: PatchFormat::Strategic, body } => patch(Patch::Strategic(body), false)?,
+        Operation::Patch { format: PatchFormat::Json, body } => {
+            // kube's own variant takes only a parsed patch, and this one is to go as the policy wrote it.
+            let mut request = patch(Patch::Merge(body), false)?;
+            request.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json-patch+json"));
+            request
         }
         Operation::Delete { uid, resource_version, propagation, grace_seconds } => {
-            let policy = match propagation {
-                Propagation::Background => "Background",
-                Propagation::Foreground => "Foreground",
-                Propagation::Orphan => "Orphan",
+            let params = DeleteParams {
+                preconditions: Some(Preconditions {
+                    uid: Some(uid.clone()),
+                    resource_version: resource_version.clone(),
+                }),
+                propagation_policy: Some(match propagation {
+                    Propagation::Background => params::PropagationPolicy::Background,
+                    Propagation::Foreground => params::PropagationPolicy::Foreground,
+                    Propagation::Orphan => params::PropagationPolicy::Orphan,
+                }),
+                grace_period_seconds: *grace_seconds,
+                dry_run: false,
             };
-            let preconditions = json!({"uid": uid, "resourceVersion": resource_version});
-            let options = json!({"preconditions": preconditions, "propagationPolicy": policy, "gracePeriodSeconds": grace_seconds});
-            with(Method::DELETE, path, &options)
+            requests.delete(key.name(), &params)?
         }
         Operation::Evict { uid } => {
             let eviction = json!({
@@ -119,9 +130,9 @@ fn request<'a>(resource: &Resource, write: &Write, term: &'a Term) -> Request<'a
                 "metadata": {"namespace": key.namespace(), "name": key.name()},
                 "deleteOptions": {"preconditions": {"uid": uid}},
             });
-            with(Method::POST, format!("{path}/eviction"), &eviction)
+            requests.create_subresource("eviction", key.name(), &PostParams::default(), eviction.to_string().into())?
         }
-    }
+    })
 }
 
 /// The server reads an apply as YAML 1.1, which refuses or folds some characters that JSON leaves raw.

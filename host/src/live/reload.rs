@@ -1,4 +1,8 @@
 //! Loads manifests and modules again when their files change, and keeps the last good version of each controller.
+//!
+//! A file may be caught half written, and then look like a valid manifest with a controller less. So a change counts
+//! only once the file was the same at two looks in a row and while it was read, and a controller is removed only on
+//! such a file's word.
 
 #[cfg(test)]
 mod tests;
@@ -12,10 +16,10 @@ use std::time::Duration;
 use anyhow::bail;
 use tokio::sync::{Notify, watch};
 
-use super::Metrics;
 use crate::manifest::load::{Loaded, Loader, Mark, Problem};
 use crate::manifest::yaml;
 use crate::manifest::{ModuleRef, Program};
+use crate::observe::Metrics;
 
 pub(super) type Programs = BTreeMap<String, Arc<Program>>;
 type Marks = BTreeMap<PathBuf, Mark>;
@@ -90,8 +94,8 @@ impl Reloader {
             let now = Mark::of(path);
             // Only a module that has just been named cannot have been looked at before.
             let is_module = !self.seen.contains_key(path) && !found.files.values().any(|file| file == path);
-            let earlier = before.get(path).copied().or(is_module.then_some(now));
-            (earlier == Some(now) && found.inputs.get(path).is_none_or(|read| *read == now)).then_some(now)
+            let was_same = before.get(path).map_or(is_module, |earlier| *earlier == now);
+            (was_same && found.inputs.get(path).is_none_or(|read| *read == now)).then_some(now)
         };
         self.loaded = paths.map(|path| (path.clone(), steady(path))).collect();
         self.adopt(&mut found);
@@ -106,7 +110,9 @@ impl Reloader {
         });
         self.programs.retain(|name, _| self.files.contains_key(name));
         for (name, file) in &mut self.files {
-            found.files.get(name).inspect(|moved| file.clone_from(moved));
+            if let Some(moved) = found.files.get(name) {
+                file.clone_from(moved);
+            }
         }
         for program in &found.programs {
             let name = &program.manifest.name;

@@ -1,84 +1,109 @@
 //! Brings what runs into line with what is loaded, what is synced and who leads, whenever one of them changes.
+//!
+//! It is a reconciler itself: every other task only rings `changed`, and `converge` then looks at everything afresh.
+//! Each controller has a slot, which goes from loaded to wired (its caches are filled, also on a standby) to driven.
+//!
+//! The invariant: a controller is driven only within a term, and only on caches that hold all that the API server had
+//! stored when the term began and when the last retired controller finished. A controller knows its own writes before
+//! its watches bring them, but not those of the one before it, and would make them all again.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::{join, join_all};
 use tokio::runtime::Handle;
 use tokio::sync::{Notify, oneshot, watch};
+use tokio::time::{Instant, timeout};
+use tokio_util::task::AbortOnDropHandle;
 
-use super::driver::{Driver, Services};
-use super::log::Log;
+use super::driver::Driver;
+use super::environment::{ClusterEnvironment, Permissions};
 use super::reload::Programs;
-use super::roster::Snapshot;
-use super::watches::{Needs, Watches};
-use super::{Member, Metrics, Options, Roster};
-use crate::cluster::{Connection, Elector, Finding, LeaseOptions, Task, Term};
-use crate::controller::{Ledger, Observer, Wiring};
+use super::watches::{Obstacle, WatchSet, Watches};
+use crate::cluster::{ConnectError, Connection, Elector, LeaseOptions, Term};
+use crate::controller::{Controller, Ledger, Wiring};
 use crate::manifest::Program;
-use crate::model::Kind;
+use crate::observe::{Member, Observability, Snapshot};
+
+/// How long the first lists wait to learn who leads. One that starts before the term does not count for it.
+const FIRST_ELECTION: Duration = Duration::from_secs(1);
 
 pub(super) struct Supervisor {
     programs: watch::Receiver<Programs>,
     watches: Watches,
-    election: Option<(Arc<Elector>, Task)>,
-    slots: BTreeMap<String, Slot>,
+    leadership: Leadership,
+    slots: BTreeMap<String, ControllerSlot>,
     /// Controllers whose last plans are finishing. A namesake starts only after them.
-    leaving: BTreeMap<String, (oneshot::Receiver<()>, Arc<Program>, Task)>,
-    roster: Arc<Roster>,
-    metrics: Arc<Metrics>,
+    retiring: BTreeMap<String, Retiring>,
+    last_retired: Instant,
     ledger: Arc<Ledger>,
-    observers: Vec<Arc<dyn Observer>>,
+    observability: Observability,
+    permissions: Permissions,
     changed: Arc<Notify>,
-    allow_loopback_calls: bool,
-    dry_run: bool,
+}
+
+enum Leadership {
+    Unopposed(Term),
+    Elected { elector: Arc<Elector>, renewing: AbortOnDropHandle<()> },
 }
 
 #[derive(Default)]
-struct Slot {
+struct ControllerSlot {
     /// The version whose caches are filled. It stays until a newer one's are.
-    wired: Option<(Arc<Wiring>, Needs)>,
+    wired: Option<(Arc<Wiring>, WatchSet)>,
     driver: Option<Driver>,
     /// Why the newest version is not in use, as last logged.
-    held_by: Option<String>,
+    held_by: Option<Obstacle>,
+}
+
+struct Retiring {
+    program: Arc<Program>,
+    finished: oneshot::Receiver<()>,
+    _task: AbortOnDropHandle<()>,
 }
 
 impl Supervisor {
     pub fn new(
-        options: &Options,
         connection: Arc<Connection>,
         programs: watch::Receiver<Programs>,
-        roster: Arc<Roster>,
-        metrics: Arc<Metrics>,
-        observers: Vec<Arc<dyn Observer>>,
+        observability: Observability,
+        permissions: Permissions,
         changed: Arc<Notify>,
-    ) -> anyhow::Result<Self> {
+    ) -> Result<Self, ConnectError> {
         Ok(Self {
             programs,
             watches: Watches::new(connection, changed.clone())?,
-            election: None,
+            leadership: Leadership::Unopposed(Term::endless()),
             slots: BTreeMap::new(),
-            leaving: BTreeMap::new(),
-            roster,
-            metrics,
+            retiring: BTreeMap::new(),
+            last_retired: Instant::now(),
             ledger: Arc::default(),
-            observers,
+            observability,
+            permissions,
             changed,
-            allow_loopback_calls: options.allow_loopback_calls,
-            dry_run: options.dry_run,
         })
     }
 
-    /// Before `run`. The lease gets a client of its own, so that its connections live on `runtime` too.
-    pub fn stand_for_election(
+    /// Before `run`. The Lease is renewed on `runtime`, where its connections live too.
+    pub async fn stand_for_election(
         &mut self,
         options: &LeaseOptions,
         namespace: &str,
         runtime: &Handle,
-    ) -> anyhow::Result<()> {
-        let _entered = runtime.enter();
-        let elector = Elector::new(self.watches.api(&None)?.scout()?, options.clone(), namespace, self.changed.clone());
-        self.election = Some((elector.clone(), Task::spawn(elector.run())));
+    ) -> Result<(), ConnectError> {
+        let elector = {
+            let _entered = runtime.enter();
+            Elector::new(&self.watches.api(&None)?, options.clone(), namespace, self.changed.clone())?
+        };
+        let renewing = AbortOnDropHandle::new(runtime.spawn(elector.clone().run()));
+        let first_try = async {
+            while !elector.has_tried() {
+                self.changed.notified().await;
+            }
+        };
+        _ = timeout(FIRST_ELECTION, first_try).await;
+        self.leadership = Leadership::Elected { elector, renewing };
         Ok(())
     }
 
@@ -90,147 +115,176 @@ impl Supervisor {
     }
 
     pub async fn stop(&mut self, patience: Duration) {
-        self.roster.hold("stopping".into());
-        let finishing: Vec<_> =
-            self.slots.values_mut().filter_map(|slot| slot.driver.take()).map(Driver::finish).collect();
-        let leaving = self.leaving.values_mut().map(|(done, ..)| done);
-        let all = futures::future::join(futures::future::join_all(finishing), futures::future::join_all(leaving));
-        let finished = tokio::time::timeout(patience, all).await.is_ok();
-        if !finished {
+        self.observability.roster.hold("stopping".into());
+        let driven = join_all(self.slots.values_mut().filter_map(|slot| slot.driver.take()).map(Driver::finish));
+        let retiring = join_all(self.retiring.values_mut().map(|retiring| &mut retiring.finished));
+        if timeout(patience, join(driven, retiring)).await.is_err() {
+            // An abandoned write may still arrive, so the lease is left to expire.
             tracing::warn!("abandoned the plans that did not finish in time");
-        }
-        // An abandoned write may still arrive, so then the lease is left to expire.
-        if let Some((elector, renewing)) = self.election.take().filter(|_| finished) {
-            drop(renewing);
+        } else if let Leadership::Elected { elector, renewing } = &self.leadership {
+            renewing.abort();
             elector.release().await;
         }
     }
 
     fn converge(&mut self) {
         let programs = self.programs.borrow().clone();
-        let term = self.election.as_ref().map_or(Some(Term::ENDLESS), |(elector, _)| elector.term());
-        self.leaving.retain(|_, (done, ..)| done.try_recv() == Err(oneshot::error::TryRecvError::Empty));
-        let mut slots = std::mem::take(&mut self.slots);
-        for (name, slot) in slots.extract_if(.., |name, _| !programs.contains_key(name)) {
-            tracing::info!(controller = name, "removed");
-            slot.driver.into_iter().for_each(|driver| self.retire(driver));
-        }
+        let (term, elector) = match &self.leadership {
+            Leadership::Unopposed(term) => (Some(term.clone()), None),
+            Leadership::Elected { elector, .. } => (elector.term(), Some(elector.clone())),
+        };
+        self.retire_removed(&programs);
 
-        let needs: Vec<_> = programs.values().map(|program| self.watches.needs(program)).collect();
-        self.watches.provide(&needs);
-        let mut used: BTreeSet<_> = needs.iter().flat_map(|needs| needs.watches.keys().cloned()).collect();
-        let mut members = Vec::new();
-        for ((name, program), needs) in programs.iter().zip(needs) {
-            let slot = slots.entry(name.clone()).or_default();
-            slot.driver.take_if(|driver| !driver.term.holds());
-            let obstacle = self.upgrade(slot, program, needs);
-            let waiting_for = slot.wired.as_ref().map_or(obstacle, |(_, needs)| self.watches.obstacle(needs));
-            // A cache whose watch is down may lack the last leader's writes.
-            let may_start = slot.driver.is_none() && waiting_for.is_none() && !self.leaving.contains_key(name);
-            if let (Some(term), Some((wiring, _)), true) = (&term, &slot.wired, may_start) {
-                slot.driver = self.start(wiring, term);
+        let needed: Vec<_> = programs.values().map(|program| self.watches.needed_by(program)).collect();
+        self.watches.provide(&needed);
+        let mut used: BTreeSet<_> = needed.iter().flat_map(|set| set.watches.keys().cloned()).collect();
+        let (mut members, mut outdated) = (Vec::new(), BTreeSet::new());
+        for ((name, program), set) in programs.iter().zip(needed) {
+            let mut slot = self.slots.remove(name).unwrap_or_default();
+            let member = self.advance(&mut slot, program, set, term.as_ref());
+            if !Arc::ptr_eq(&member.program, program) {
+                outdated.insert(name.clone());
             }
-            let wiring = slot.wired.as_ref().map(|(wiring, _)| wiring.clone());
-            used.extend(slot.wired.iter().flat_map(|(_, needs)| needs.watches.keys().cloned()));
-            let controller = slot.driver.as_ref().map(|driver| driver.controller.clone());
-            members.push(Member {
-                program: wiring.as_ref().map_or(program, |wiring| &wiring.program).clone(),
-                wiring,
-                controller,
-                waiting_for,
-            });
+            members.push(member);
+            if let Some((_, set)) = &slot.wired {
+                used.extend(set.watches.keys().cloned());
+            }
+            self.slots.insert(name.clone(), slot);
         }
-        self.slots = slots;
-        self.watches.retain(&used);
-        let leaving = || self.leaving.values().map(|(_, program, _)| program);
-        let in_use = || programs.values().chain(members.iter().map(|member| &member.program)).chain(leaving());
-        self.watches
-            .discovery
-            .retain(|kind| in_use().any(|program| program.manifest.sources_of(kind).next().is_some()));
 
-        let was_ready = self.roster.obstacles().is_empty();
-        let problem = self.election.as_ref().and_then(|(elector, _)| elector.problem());
-        let outdated = members.iter().zip(&programs).filter(|(member, (_, new))| !Arc::ptr_eq(&member.program, new));
-        let watches = self.watches.all();
-        let is_missing = |kind: &Kind| matches!(*self.watches.discovery.follow(kind).borrow(), Finding::Missing(_));
-        self.roster.publish(Snapshot {
-            outdated: outdated.map(|(_, (name, _))| name.clone()).collect(),
-            missing: watches.iter().map(|(_, watch)| watch.informer.scope.kind.clone()).filter(is_missing).collect(),
+        self.watches.retain(&used);
+        let mut in_use: Vec<_> = programs.values().chain(members.iter().map(|member| &member.program)).collect();
+        in_use.extend(self.retiring.values().map(|retiring| &retiring.program));
+        let is_used = |kind: &_| in_use.iter().any(|program| program.manifest.sources_of(kind).next().is_some());
+        self.watches.discovery.retain(is_used);
+
+        let roster = &self.observability.roster;
+        let was_ready = roster.obstacles().is_empty();
+        roster.publish(Snapshot {
             members,
-            watches,
-            leading: self.election.as_ref().map(|_| term.is_some()),
-            problem,
+            outdated,
+            watches: self.watches.all(),
+            missing: self.watches.missing_kinds(),
+            leading: elector.as_ref().map(|_| term.is_some()),
+            problem: elector.and_then(|elector| elector.problem()).map(|problem| problem.to_string()),
         });
-        if !was_ready && self.roster.obstacles().is_empty() {
+        if !was_ready && roster.obstacles().is_empty() {
             tracing::info!("ready");
         }
     }
 
-    /// Moves the slot to this version if its caches are ready, and otherwise says why not.
-    fn upgrade(&mut self, slot: &mut Slot, program: &Arc<Program>, needs: Needs) -> Option<String> {
-        let obstacle = self.watches.obstacle(&needs);
-        let is_routine = |why: &&String| why.starts_with("listing ") || why.starts_with("looking for ");
-        if obstacle != slot.held_by {
-            let controller = &program.manifest.name;
-            obstacle
-                .iter()
-                .filter(|why| !is_routine(why))
-                .for_each(|cause| tracing::warn!(controller, cause, "waiting"));
-            slot.held_by.clone_from(&obstacle);
+    fn retire_removed(&mut self, programs: &Programs) {
+        let before = self.retiring.len();
+        self.retiring.retain(|_, retiring| retiring.finished.try_recv() == Err(oneshot::error::TryRecvError::Empty));
+        if self.retiring.len() < before {
+            self.last_retired = Instant::now();
         }
-        let in_use = slot.wired.as_ref().is_some_and(|(wiring, old)| {
-            Arc::ptr_eq(&wiring.program, program) && old.watches.keys().eq(needs.watches.keys())
-        });
-        if in_use || obstacle.is_some() {
-            return obstacle;
-        }
-        let Some(wiring) = self.watches.wire(program, &needs) else {
-            return Some("a kind's scope has just changed".into());
-        };
-        if let Some(driver) = slot.driver.take() {
-            // Its keys and its client mean something else under another `for` kind or account.
-            let identity = |program: &Program| {
-                (program.manifest.primary().map(|source| source.kind.clone()), program.manifest.service_account.clone())
-            };
-            if identity(&driver.controller.wiring().program) == identity(program) {
-                driver.controller.rewire(wiring.clone());
-                slot.driver = Some(driver);
-            } else {
+        let removed: Vec<_> = self.slots.extract_if(.., |name, _| !programs.contains_key(name)).collect();
+        for (name, slot) in removed {
+            tracing::info!(controller = name, "removed");
+            if let Some(driver) = slot.driver {
                 self.retire(driver);
             }
         }
-        let earlier = slot.wired.replace((wiring, needs));
-        if earlier.is_some_and(|(earlier, _)| !Arc::ptr_eq(&earlier.program, program)) {
-            tracing::info!(controller = program.manifest.name, "reloaded");
-            self.metrics.count_switch(&program.manifest.name);
-        }
-        None
     }
 
-    fn start(&mut self, wiring: &Arc<Wiring>, term: &Term) -> Option<Driver> {
-        let manifest = &wiring.program.manifest;
-        let own: [Arc<dyn Observer>; 2] = [Arc::new(Log), self.metrics.meter(&manifest.name)];
-        let means = Services {
-            api: self.watches.api(&manifest.service_account).ok()?,
-            discovery: self.watches.discovery.clone(),
-            term: term.clone(),
-            ledger: self.ledger.clone(),
-            observers: self.observers.iter().cloned().chain(own).collect(),
-            allow_loopback_calls: self.allow_loopback_calls,
-            dry_run: self.dry_run,
+    /// Takes one controller as far as it can go now.
+    fn advance(
+        &mut self,
+        slot: &mut ControllerSlot,
+        program: &Arc<Program>,
+        set: WatchSet,
+        term: Option<&Term>,
+    ) -> Member {
+        let name = &program.manifest.name;
+        slot.driver.take_if(|driver| !driver.term.holds());
+        let held_by = self.upgrade(slot, program, set, term).err();
+        if held_by != slot.held_by
+            && let Some(obstacle) = held_by.as_ref().filter(|obstacle| !obstacle.is_routine())
+        {
+            tracing::warn!(controller = name, cause = obstacle.to_string(), "waiting");
+        }
+        slot.held_by = held_by;
+
+        let mut waiting_for = slot.held_by.clone();
+        if let Some((wiring, set)) = &slot.wired {
+            waiting_for = self.watches.obstacle(set, self.must_see(slot, term));
+            let may_start = waiting_for.is_none() && slot.driver.is_none() && !self.retiring.contains_key(name);
+            if may_start && let Some(term) = term {
+                match self.start(wiring, term) {
+                    Ok(driver) => slot.driver = Some(driver),
+                    Err(error) => waiting_for = Some(error.into()),
+                }
+            }
+        }
+        let wiring = slot.wired.as_ref().map(|(wiring, _)| wiring.clone());
+        Member {
+            program: wiring.as_ref().map_or(program, |wiring| &wiring.program).clone(),
+            wiring,
+            controller: slot.driver.as_ref().map(|driver| driver.controller.clone()),
+            waiting_for: waiting_for.map(|obstacle| obstacle.to_string()),
+        }
+    }
+
+    /// The moment with which the slot's caches must have caught up. A standby's need not.
+    fn must_see(&self, slot: &ControllerSlot, term: Option<&Term>) -> Option<Instant> {
+        let began = term?.began;
+        Some(if slot.driver.is_some() { began } else { began.max(self.last_retired) })
+    }
+
+    /// Moves the slot to this version, unless its caches are not ready.
+    fn upgrade(
+        &mut self,
+        slot: &mut ControllerSlot,
+        program: &Arc<Program>,
+        set: WatchSet,
+        term: Option<&Term>,
+    ) -> Result<(), Obstacle> {
+        if let Some(obstacle) = self.watches.obstacle(&set, self.must_see(slot, term)) {
+            return Err(obstacle);
+        }
+        let is_reload = slot.wired.as_ref().is_some_and(|(wiring, _)| !Arc::ptr_eq(&wiring.program, program));
+        if !is_reload && slot.wired.as_ref().is_some_and(|(_, old)| old.watches.keys().eq(set.watches.keys())) {
+            return Ok(());
+        }
+        let wiring = self.watches.wire(program, &set)?;
+        // Its keys and its client mean something else under another `for` kind or account.
+        let identity = |program: &Program| {
+            (program.manifest.primary().map(|source| source.kind.clone()), program.manifest.service_account.clone())
         };
+        let is_other = |driver: &mut Driver| identity(&driver.controller.wiring().program) != identity(program);
+        if let Some(driver) = slot.driver.take_if(is_other) {
+            self.retire(driver);
+        }
+        if let Some(driver) = &slot.driver {
+            driver.controller.rewire(wiring.clone());
+        }
+        slot.wired = Some((wiring, set));
+        if is_reload {
+            tracing::info!(controller = program.manifest.name, "reloaded");
+            self.observability.metrics.count_switch(&program.manifest.name);
+        }
+        Ok(())
+    }
+
+    fn start(&mut self, wiring: &Arc<Wiring>, term: &Term) -> Result<Driver, ConnectError> {
+        let manifest = &wiring.program.manifest;
+        let (api, discovery) = (self.watches.api(&manifest.service_account)?, self.watches.discovery.clone());
+        let (environment, events) = ClusterEnvironment::new(&manifest.name, &api, discovery, term, self.permissions);
         tracing::info!(controller = manifest.name, "started");
-        Some(Driver::start(wiring.clone(), means))
+        let observers = self.observability.observers(&manifest.name);
+        let controller = Controller::start(wiring.clone(), environment.clone(), self.ledger.clone(), observers);
+        Ok(Driver::start(controller, environment, events))
     }
 
     fn retire(&mut self, driver: Driver) {
         let program = driver.controller.wiring().program.clone();
-        let (finishing, changed, (finished, done)) = (driver.finish(), self.changed.clone(), oneshot::channel());
-        let task = Task::spawn(async move {
+        let (finishing, changed, (done, finished)) = (driver.finish(), self.changed.clone(), oneshot::channel());
+        let _task = AbortOnDropHandle::new(tokio::spawn(async move {
             finishing.await;
-            drop(finished);
+            drop(done);
             changed.notify_one();
-        });
-        self.leaving.insert(program.manifest.name.clone(), (done, program, task));
+        }));
+        self.retiring.insert(program.manifest.name.clone(), Retiring { program, finished, _task });
     }
 }

@@ -5,97 +5,114 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use tokio::sync::Notify;
+use tokio::time::Instant;
 
 use crate::cache::{Informer, Scope};
-use crate::cluster::{Api, Connection, Discovery, Finding, Watch};
+use crate::cluster::{Api, ConnectError, Connection, Discovery, DiscoveryError, Watch, WatchError};
 use crate::controller::Wiring;
 use crate::manifest::Program;
-use crate::model::{Fields, KindInfo};
-
-type Account = Option<(String, String)>;
+use crate::manifest::rbac::Account;
+use crate::model::{Fields, Kind, KindInfo};
 
 /// Controllers of different accounts share nothing, so that each sees only what it may list.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct WatchId {
-    account: Account,
+    account: Option<Account>,
     scope: Scope,
     optional: bool,
     /// A CRD that gains or loses its status subresource gets a new watch, so that every key runs again.
     status_subresource: bool,
 }
 
-/// What one program needs.
-pub(super) struct Needs {
+/// The watches that one program needs, and the fields that each must keep.
+pub(super) struct WatchSet {
     pub watches: BTreeMap<WatchId, Fields>,
-    /// Why a kind cannot be used yet.
-    obstacle: Option<String>,
+    /// Why there may be more, which cannot be named yet.
+    incomplete: Option<Obstacle>,
+}
+
+/// Why a controller waits.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub(super) enum Obstacle {
+    #[error(transparent)]
+    Client(#[from] ConnectError),
+    #[error(transparent)]
+    Watch(#[from] WatchError),
+    #[error("listing {0}")]
+    Listing(Kind),
+    #[error("catching up with the API server on {0}")]
+    CatchingUp(Kind),
+    #[error("a kind's scope has just changed")]
+    ScopeChanged,
+}
+
+impl Obstacle {
+    /// Whether every start meets it.
+    pub fn is_routine(&self) -> bool {
+        matches!(
+            self,
+            Self::Listing(_) | Self::CatchingUp(_) | Self::Watch(WatchError::Discovery(DiscoveryError::Pending(_)))
+        )
+    }
 }
 
 pub(super) struct Watches {
     connection: Arc<Connection>,
     pub discovery: Arc<Discovery>,
     changed: Arc<Notify>,
-    apis: BTreeMap<Account, Api>,
+    apis: BTreeMap<Option<Account>, Api>,
     watches: BTreeMap<WatchId, Arc<Watch>>,
 }
 
 impl Watches {
-    pub fn new(connection: Arc<Connection>, changed: Arc<Notify>) -> anyhow::Result<Self> {
+    pub fn new(connection: Arc<Connection>, changed: Arc<Notify>) -> Result<Self, ConnectError> {
         let api = connection.api(None)?;
         let discovery = Discovery::new(api.clone(), changed.clone());
         Ok(Self { connection, discovery, changed, apis: BTreeMap::from([(None, api)]), watches: BTreeMap::new() })
     }
 
-    pub fn api(&mut self, account: &Account) -> anyhow::Result<Api> {
+    pub fn api(&mut self, account: &Option<Account>) -> Result<Api, ConnectError> {
         Ok(match self.apis.entry(account.clone()) {
             Entry::Occupied(entry) => entry.get().clone(),
             Entry::Vacant(entry) => entry.insert(self.connection.api(account.as_ref())?).clone(),
         })
     }
 
-    pub fn needs(&mut self, program: &Program) -> Needs {
+    pub fn needed_by(&mut self, program: &Program) -> WatchSet {
         let manifest = &program.manifest;
-        let mut needs = Needs {
-            watches: BTreeMap::new(),
-            obstacle: self.api(&manifest.service_account).err().map(|error| format!("{error:#}")),
-        };
+        let mut watches = BTreeMap::new();
+        let mut incomplete = self.api(&manifest.service_account).err().map(Obstacle::Client);
         for source in &manifest.sources {
             let optional = manifest.sources_of(&source.kind).all(|source| source.optional);
             let kind_info = match self.discovery.follow(&source.kind).borrow().clone() {
-                Finding::Found(resource) => resource.kind_info,
-                Finding::Missing(_) if optional => KindInfo::default(),
-                Finding::Missing(why) | Finding::Unknown(why) => {
-                    needs.obstacle.get_or_insert(why);
+                Ok(resource) => resource.kind_info,
+                Err(error) if optional && error.is_not_served() => KindInfo::default(),
+                Err(error) => {
+                    incomplete.get_or_insert(Obstacle::Watch(error.into()));
                     continue;
                 }
             };
             for scope in Wiring::scopes(source, kind_info) {
                 let (account, status_subresource) = (manifest.service_account.clone(), kind_info.status_subresource);
                 let id = WatchId { account, scope, optional, status_subresource };
-                needs.watches.insert(id, Wiring::cached_fields(program, &source.kind));
+                watches.insert(id, Wiring::cached_fields(program, &source.kind));
             }
         }
-        needs
+        WatchSet { watches, incomplete }
     }
 
-    /// Starts or widens the watches that these need. All are taken together, so that each lists only once.
-    pub fn provide(&mut self, needs: &[Needs]) {
+    /// Starts or widens these watches. All are taken together, so that each lists only once.
+    pub fn provide(&mut self, sets: &[WatchSet]) {
         let mut wanted = BTreeMap::<&WatchId, Fields>::new();
-        for (id, fields) in needs.iter().flat_map(|needs| &needs.watches) {
+        for (id, fields) in sets.iter().flat_map(|set| &set.watches) {
             wanted.entry(id).or_insert_with(|| fields.clone()).add(fields);
         }
         for (id, fields) in wanted {
             if let Some(watch) = self.watches.get(id) {
                 watch.require(&fields);
             } else if let Some(api) = self.apis.get(&id.account) {
-                let watch = Watch::start(
-                    api.clone(),
-                    self.discovery.clone(),
-                    id.scope.clone(),
-                    id.optional,
-                    fields,
-                    self.changed.clone(),
-                );
+                let (discovery, changed) = (self.discovery.clone(), self.changed.clone());
+                let watch = Watch::start(api.clone(), discovery, id.scope.clone(), id.optional, fields, changed);
                 self.watches.insert(id.clone(), Arc::new(watch));
             }
         }
@@ -106,35 +123,48 @@ impl Watches {
         self.watches.retain(|id, _| used.contains(id));
     }
 
-    /// Why the caches cannot be relied on now.
-    pub fn obstacle(&self, needs: &Needs) -> Option<String> {
-        let healths =
-            || needs.watches.iter().map(|(id, fields)| (id, fields, self.watches.get(id).map(|watch| watch.health())));
-        let unsynced = || {
-            let mut unsynced = healths().filter(|(_, fields, health)| {
-                !health.iter().flat_map(|health| &health.synced).any(|kept| kept.covers(fields))
-            });
-            unsynced.next().map(|(id, ..)| format!("listing {}", id.scope.kind))
-        };
-        needs.obstacle.clone().or_else(|| healths().find_map(|(.., health)| health?.problem)).or_else(unsynced)
+    /// Has all of the set catch up with `moment`, side by side, and says why it cannot be relied on yet.
+    pub fn obstacle(&self, set: &WatchSet, moment: Option<Instant>) -> Option<Obstacle> {
+        let (mut problem, mut delay) = (set.incomplete.clone(), None);
+        for (id, fields) in &set.watches {
+            // A watch is missing only where its account has no client, which makes the set incomplete.
+            let Some(watch) = self.watches.get(id) else { continue };
+            let (is_fresh, health) = (moment.is_none_or(|moment| watch.catch_up(moment)), watch.health());
+            if let Some(error) = health.problem {
+                problem.get_or_insert(error.into());
+            } else if !health.synced.is_some_and(|kept| kept.covers(fields)) {
+                delay.get_or_insert(Obstacle::Listing(id.scope.kind.clone()));
+            } else if !is_fresh {
+                delay.get_or_insert(Obstacle::CatchingUp(id.scope.kind.clone()));
+            }
+        }
+        problem.or(delay)
     }
 
-    /// `None` if a kind's scope has changed since `needs` was worked out.
-    pub fn wire(&self, program: &Arc<Program>, needs: &Needs) -> Option<Arc<Wiring>> {
+    /// Fails if discovery has changed its answer since the set was worked out.
+    pub fn wire(&self, program: &Arc<Program>, set: &WatchSet) -> Result<Arc<Wiring>, Obstacle> {
         let mut complete = true;
         let informer = |scope: &Scope, _: &Fields| {
-            let watch = needs.watches.keys().find(|id| id.scope == *scope).and_then(|id| self.watches.get(id));
+            let watch = set.watches.keys().find(|id| id.scope == *scope).and_then(|id| self.watches.get(id));
             complete &= watch.is_some();
             watch.map_or_else(|| Informer::new(scope.clone()), |watch| watch.informer.clone())
         };
         let wiring = Wiring::new(program.clone(), |kind| self.discovery.kind_info(kind), informer);
-        complete.then_some(wiring)
+        if complete { Ok(wiring) } else { Err(Obstacle::ScopeChanged) }
     }
 
+    /// Each with the service account that it impersonates, or "".
     pub fn all(&self) -> Vec<(String, Arc<Watch>)> {
-        let account = |id: &WatchId| {
-            id.account.as_ref().map(|(namespace, name)| format!("{namespace}:{name}")).unwrap_or_default()
+        let account = |id: &WatchId| match &id.account {
+            Some((namespace, name)) => format!("{namespace}:{name}"),
+            None => String::new(),
         };
         self.watches.iter().map(|(id, watch)| (account(id), watch.clone())).collect()
+    }
+
+    /// The watched kinds that the cluster does not have.
+    pub fn missing_kinds(&self) -> BTreeSet<Kind> {
+        let kinds = self.watches.keys().map(|id| &id.scope.kind);
+        kinds.filter(|kind| self.discovery.resource(kind).is_err_and(|error| error.is_not_served())).cloned().collect()
     }
 }

@@ -16,9 +16,10 @@ pub enum Written {
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ApiError {
-    /// The server, or something before it, answered with this status.
+    /// The server, or something before it, answered with this status. `causes` has the `reason` of each of its
+    /// `details.causes`.
     #[error("{code} {reason}: {message}")]
-    Status { code: u16, reason: String, message: String },
+    Status { code: u16, reason: String, message: String, causes: Vec<String> },
     /// The request may have arrived, but no usable answer came.
     #[error("{0}")]
     NoReply(String),
@@ -29,7 +30,7 @@ pub enum ApiError {
 
 impl ApiError {
     pub fn new(code: u16, reason: &str, message: impl Into<String>) -> Self {
-        Self::Status { code, reason: reason.to_owned(), message: message.into() }
+        Self::Status { code, reason: reason.to_owned(), message: message.into(), causes: Vec::new() }
     }
 
     pub fn no_reply(message: impl Into<String>) -> Self {
@@ -55,6 +56,11 @@ impl ApiError {
     pub fn message(&self) -> &str {
         let (Self::Status { message, .. } | Self::NoReply(message) | Self::NotSent(message)) = self;
         message
+    }
+
+    /// Whether the server gave this cause, such as `NamespaceTerminating`. Unlike its wording, these are stable.
+    pub fn has_cause(&self, wanted: &str) -> bool {
+        matches!(self, Self::Status { causes, .. } if causes.iter().any(|cause| cause == wanted))
     }
 
     /// Whether the object does not exist, as opposed to its whole kind.

@@ -72,3 +72,46 @@ fn a_refused_pod_is_reported_once_and_made_later() {
     ns.wait_for_field(POD_SET, "web", "/status/conditions/0/reason", "PodsNotReady");
     assert_eq!(ns.list(POD).len(), 3);
 }
+
+/// The leader makes 20 Pods, of which the standby's watch brings none, and is then ended by `end`.
+fn takeover_with_a_lagging_watch(lag: Fault, end: impl FnOnce(&Namespace, &Host)) {
+    let (ns, launch) = prepare("podset");
+    let timings = "--leader-elect-lease-duration 2h --leader-elect-renew-deadline 1h --leader-elect-retry-period 250ms";
+    let launch = launch.flags(["--leader-elect"]).flags(timings.split(' '));
+    let leader = launch.start();
+    ns.wait_for(LEASE, "trimtab");
+    let proxy = ns.proxy();
+    let standby = launch.via(&proxy).start();
+    let lagging = proxy.on(Match::watches().of("pods"), lag);
+    let mut set = sample("podset");
+    set["spec"]["replicas"] = 20.into();
+    ns.create(set);
+    ns.kubelet().wait_for_pods("app=web", 20);
+    eventually_eq("the standby knows the set", 1, || standby.count("trimtab_cache_objects", &[("kind", "PodSet")]));
+    leader.settles();
+    assert_eq!(standby.count("trimtab_cache_objects", &[("kind", "Pod")]), 0);
+
+    end(&ns, &leader);
+    standby.wait_for_count("controller_runtime_reconcile_total", &[], 1);
+    standby.settles();
+    assert_eq!((ns.list(POD).len(), pods_created(&standby)), (20, 0));
+
+    lagging.lift();
+    scale(&ns, 21);
+    ns.kubelet().wait_for_pods("app=web", 21);
+    standby.settles();
+    assert_eq!((ns.list(POD).len(), pods_created(&standby)), (21, 1));
+}
+
+#[test]
+fn a_clean_handover_to_a_standby_whose_watch_is_slow_makes_no_pod_too_many() {
+    takeover_with_a_lagging_watch(Fault::Hold, |_, leader| assert!(leader.stop().success()));
+}
+
+#[test]
+fn a_killed_leader_and_a_standby_whose_watch_is_stalled_make_no_pod_too_many() {
+    takeover_with_a_lagging_watch(Fault::Stall, |ns, leader| {
+        leader.process.kill();
+        ns.merge(LEASE, "trimtab", json!({"spec": {"leaseDurationSeconds": 1}}));
+    });
+}

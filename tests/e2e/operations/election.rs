@@ -2,11 +2,6 @@ use trimtab_testbed::puppet;
 
 use super::*;
 
-/// For a leader that must lose its lease soon. A rival is started only after the fault, so load cannot elect it.
-const SHORT: &str = "--leader-elect-lease-duration 4s --leader-elect-renew-deadline 3s";
-/// No test lasts until this one expires.
-const LONG: &str = "--leader-elect-lease-duration 2h --leader-elect-renew-deadline 1h";
-
 /// Its plan has two writes: the size goes to the status, and then, with the replica's number, to a child.
 /// The child has no owner, so that no `resourceVersion` guards its write.
 fn replica(ns: &Namespace, number: u32, timings: &str) -> Launch {
@@ -62,6 +57,7 @@ fn sigterm_finishes_the_plan_and_hands_over_to_a_warm_standby() {
     leader.wait_until_unready(&["stopping"]);
     stands_by(&standby);
     assert_eq!(standby.requests(Match::writes()).len(), 0);
+    assert_eq!(standby.requests(Match::lists()).len(), 2);
     held.lift();
     assert_eq!(leader.process.wait_for_exit().code(), Some(0));
 
@@ -70,7 +66,7 @@ fn sigterm_finishes_the_plan_and_hands_over_to_a_warm_standby() {
     assert!(child.body.contains(r#""size":"2""#) && child.code == Some(200), "{child:?}");
     assert!(sent.last().unwrap().body.contains(r#""holderIdentity":"""#), "{sent:?}");
     serves(&ns, 2, 2);
-    assert_eq!(standby.requests(Match::lists()).len(), 2);
+    assert_eq!(standby.requests(Match::lists()).len(), 4, "catching up takes one request for each small cache");
     assert_eq!(ns.get(LEASE, "trimtab")["spec"]["leaseTransitions"], 1);
 }
 

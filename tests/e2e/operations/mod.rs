@@ -1,9 +1,10 @@
-//! Running in production: hot reload, leader election, least privilege, metrics and throttling.
+//! Running in production: hot reload, leader election, releasing, least privilege, metrics and throttling.
 
 mod election;
 mod metrics;
 mod privilege;
 mod reload;
+mod takeover;
 mod throttling;
 
 use trimtab_testbed::prelude::*;
@@ -11,6 +12,10 @@ use trimtab_testbed::puppet;
 
 const QUICK_RELOAD: [&str; 2] = ["--reload-interval", "50ms"];
 const LEADING: &str = "leader_election_master_status";
+/// For a leader that must lose its lease soon. A rival is started only after the fault, so load cannot elect it.
+const SHORT: &str = "--leader-elect-lease-duration 4s --leader-elect-renew-deadline 3s";
+/// No test lasts until this one expires.
+const LONG: &str = "--leader-elect-lease-duration 2h --leader-elect-renew-deadline 1h";
 
 /// Copies a Widget's size to its status, beside the number of this version of the controller.
 fn versioned(name: &str, version: u32, spec: Value) -> Value {

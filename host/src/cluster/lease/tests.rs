@@ -4,9 +4,9 @@ use clap::Parser;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 use tokio::time::sleep;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::*;
-use crate::cluster::Task;
 
 const TICK: Duration = Duration::from_millis(50);
 
@@ -32,7 +32,7 @@ struct Cell {
 }
 
 impl Cell {
-    fn answer(&mut self, body: Option<Value>) -> Reply {
+    fn answer(&mut self, body: Option<Value>) -> LeaseReply {
         let Some(mut lease) = body else {
             self.reads += 1;
             return self.lease.clone().ok_or_else(|| ApiError::new(404, "NotFound", ""));
@@ -54,8 +54,8 @@ struct Link {
     delays: Arc<Mutex<(Duration, Duration)>>,
 }
 
-impl Register for Link {
-    fn send<'a>(&'a self, _: Method, _: &'a Key, body: Option<&'a Value>) -> BoxFuture<'a, Reply> {
+impl LeaseLock for Link {
+    fn send<'a>(&'a self, _: &'a Key, body: Option<&'a Value>) -> BoxFuture<'a, LeaseReply> {
         let (cell, body, (there, back)) = (self.cell.clone(), body.cloned(), *self.delays.lock());
         let exchange = tokio::spawn(async move {
             sleep(there).await;
@@ -70,14 +70,14 @@ impl Register for Link {
 struct Candidate {
     elector: Arc<Elector>,
     link: Link,
-    running: Option<Task>,
+    running: Option<AbortOnDropHandle<()>>,
 }
 
 impl Candidate {
     async fn start(cell: &Arc<Mutex<Cell>>) -> Self {
         let link = Link { cell: cell.clone(), ..Link::default() };
         let elector = Elector::on(Box::new(link.clone()), options(""), "default", Arc::default());
-        let running = Some(Task::spawn(elector.clone().run()));
+        let running = Some(AbortOnDropHandle::new(tokio::spawn(elector.clone().run())));
         sleep(TICK).await;
         Self { elector, link, running }
     }
@@ -141,7 +141,7 @@ async fn a_leader_that_is_cut_off_stops_after_ten_seconds_and_the_standby_starts
     leader.cut_off();
     assert_eq!(tokio::join!(leader.time_until(false), standby.time_until(true)), (10, 15));
     assert_eq!(spec(&cell)["leaseTransitions"], 1);
-    assert!(leader.elector.problem().unwrap().contains("did not answer"));
+    assert!(leader.elector.problem().unwrap().to_string().contains("did not answer"));
 }
 
 #[tokio::test(start_paused = true)]

@@ -8,12 +8,12 @@ use tokio::time::Instant;
 
 /// A moment on two clocks, since the usual one stands still while the whole machine is suspended.
 #[derive(Clone, Copy)]
-pub(super) struct Deadline {
+pub(super) struct RenewDeadline {
     pub at: Instant,
     uptime: Duration,
 }
 
-impl Deadline {
+impl RenewDeadline {
     pub fn after(time: Duration) -> Self {
         Self { at: Instant::now() + time, uptime: uptime() + time }
     }
@@ -35,34 +35,40 @@ fn uptime() -> Duration {
 
 /// One unbroken spell of leadership. Once it has lapsed it never holds again.
 #[derive(Clone)]
-pub struct Term(Option<Arc<Mutex<Deadline>>>);
+pub struct Term {
+    /// No earlier than the server stored the Lease as this host's. What others wrote before, it must see.
+    pub began: Instant,
+    deadline: Option<Arc<Mutex<RenewDeadline>>>,
+}
 
 impl Term {
     /// For a host that needs no lease.
-    pub const ENDLESS: Self = Self(None);
+    pub fn endless() -> Self {
+        Self { began: Instant::now(), deadline: None }
+    }
 
-    pub(super) fn until(deadline: Deadline) -> Self {
-        Self(Some(Arc::new(Mutex::new(deadline))))
+    pub(super) fn until(deadline: RenewDeadline) -> Self {
+        Self { began: Instant::now(), deadline: Some(Arc::new(Mutex::new(deadline))) }
     }
 
     pub fn holds(&self) -> bool {
-        self.0.as_ref().is_none_or(|deadline| !deadline.lock().has_passed())
+        self.deadline.as_ref().is_none_or(|deadline| !deadline.lock().has_passed())
     }
 
     pub(super) fn lapses_at(&self) -> Option<Instant> {
-        self.0.as_ref().map(|deadline| deadline.lock().at)
+        self.deadline.as_ref().map(|deadline| deadline.lock().at)
     }
 
-    pub(super) fn extend(&self, to: Deadline) {
-        if let Some(mut deadline) = self.0.as_ref().map(|deadline| deadline.lock())
-            && !deadline.has_passed()
-        {
+    pub(super) fn extend(&self, to: RenewDeadline) {
+        let Some(deadline) = &self.deadline else { return };
+        let mut deadline = deadline.lock();
+        if !deadline.has_passed() {
             *deadline = to;
         }
     }
 
     pub(super) fn end(&self) {
-        self.extend(Deadline::after(Duration::ZERO));
+        self.extend(RenewDeadline::after(Duration::ZERO));
     }
 }
 
@@ -74,18 +80,18 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_lapsed_term_cannot_be_extended() {
-        let term = Term::until(Deadline::after(2 * HOUR));
+        let term = Term::until(RenewDeadline::after(2 * HOUR));
         tokio::time::advance(HOUR).await;
-        term.extend(Deadline::after(2 * HOUR));
+        term.extend(RenewDeadline::after(2 * HOUR));
         tokio::time::advance(HOUR).await;
         assert!(term.holds());
         tokio::time::advance(HOUR).await;
-        term.extend(Deadline::after(2 * HOUR));
+        term.extend(RenewDeadline::after(2 * HOUR));
         assert!(!term.holds());
     }
 
     #[tokio::test(start_paused = true)]
     async fn time_that_the_machine_slept_through_counts() {
-        assert!(!Term::until(Deadline { uptime: uptime(), ..Deadline::after(HOUR) }).holds());
+        assert!(!Term::until(RenewDeadline { uptime: uptime(), ..RenewDeadline::after(HOUR) }).holds());
     }
 }

@@ -1,4 +1,4 @@
-//! `/healthz`, `/readyz` and `/metrics`.
+//! The HTTP server: `/healthz` and `/readyz`, beside the routes of `observe`.
 
 use std::io;
 use std::net::SocketAddr;
@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::routing::get;
-use http::{StatusCode, header};
+use http::StatusCode;
 use tokio::net::TcpListener;
 
-use super::{Metrics, Roster};
+use crate::observe::Roster;
 
 /// `:PORT` means every address, as it does for controller-runtime.
 pub(super) async fn bind(address: String) -> io::Result<TcpListener> {
@@ -20,21 +20,14 @@ pub(super) async fn bind(address: String) -> io::Result<TcpListener> {
     }
 }
 
-pub(super) async fn serve(listener: TcpListener, roster: Arc<Roster>, metrics: Arc<Metrics>, more: Router) {
-    let for_probe = roster.clone();
+pub(super) async fn serve(listener: TcpListener, roster: Arc<Roster>, more: Router) {
     let ready = move || {
-        std::future::ready(match for_probe.obstacles() {
+        std::future::ready(match roster.obstacles() {
             obstacles if obstacles.is_empty() => (StatusCode::OK, "ok\n".to_owned()),
             obstacles => (StatusCode::SERVICE_UNAVAILABLE, obstacles.join("\n") + "\n"),
         })
     };
-    let text_format = || [(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")];
-    // A scrape waits for the caches' locks, which this thread must not.
-    let scrape = move || async move {
-        let text = tokio::task::spawn_blocking(move || metrics.render(&roster.snapshot())).await;
-        text.map(|text| (text_format(), text)).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
-    };
-    let routes = more.route("/healthz", get("ok\n")).route("/readyz", get(ready)).route("/metrics", get(scrape));
+    let routes = more.route("/healthz", get("ok\n")).route("/readyz", get(ready));
     if let Err(error) = axum::serve(listener, routes.into_make_service_with_connect_info::<SocketAddr>()).await {
         tracing::error!(cause = error.to_string(), "the probe server has stopped");
     }

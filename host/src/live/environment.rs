@@ -1,0 +1,118 @@
+//! The world as a running controller has it: the cluster, the real clock, threads for policies, and HTTP.
+
+use std::sync::{Arc, LazyLock, OnceLock, Weak};
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::time::Instant;
+
+use crate::cluster::{Api, Discovery, Notifier, Term};
+use crate::controller::{Controller, Environment};
+use crate::decide::{Call, Moment, Seed};
+use crate::http::Caller;
+use crate::model::{ApiError, CallHandle, Kind, KindInfo, Notice, Object, Progress, Target, Time, Write, Written};
+use crate::wasm::Threads;
+
+/// What the flags allow every controller.
+#[derive(Clone, Copy)]
+pub(super) struct Permissions {
+    /// Nothing leaves the host but reads.
+    pub dry_run: bool,
+    pub loopback_calls: bool,
+}
+
+pub(super) struct ClusterEnvironment {
+    pub controller: OnceLock<Weak<Controller>>,
+    pub term: Term,
+    pub started: Instant,
+    pub nudged: Notify,
+    name: String,
+    api: Api,
+    discovery: Arc<Discovery>,
+    notifier: Mutex<Option<Notifier>>,
+    caller: Caller,
+    dry_run: bool,
+}
+
+impl ClusterEnvironment {
+    /// No write or call leaves it after the term. The future sends its Events, and ends after `close_events`.
+    pub fn new(
+        name: &str,
+        api: &Api,
+        discovery: Arc<Discovery>,
+        term: &Term,
+        Permissions { dry_run, loopback_calls }: Permissions,
+    ) -> (Arc<Self>, impl Future<Output = ()> + use<>) {
+        let (api, guard) = (api.during(term), term.clone());
+        let (notifier, sending) = Notifier::new(api.clone());
+        let environment = Self {
+            controller: OnceLock::new(),
+            term: term.clone(),
+            started: Instant::now(),
+            nudged: Notify::new(),
+            name: name.to_owned(),
+            api,
+            discovery,
+            notifier: Mutex::new(if dry_run { None } else { Some(notifier) }),
+            caller: Caller::new(loopback_calls).guarded_by(Arc::new(move || guard.holds())),
+            dry_run,
+        };
+        (Arc::new(environment), sending)
+    }
+
+    pub fn close_events(&self) {
+        *self.notifier.lock() = None;
+    }
+}
+
+impl Environment for ClusterEnvironment {
+    fn now(&self) -> Time {
+        self.started.elapsed()
+    }
+
+    fn moment(&self) -> Moment {
+        Moment { now_ms: jiff::Timestamp::now().as_millisecond() as u64, seed: Seed(rand::random()) }
+    }
+
+    fn kind_info(&self, kind: &Kind) -> KindInfo {
+        self.discovery.kind_info(kind)
+    }
+
+    fn nudge(&self) {
+        self.nudged.notify_one();
+    }
+
+    fn blocking(&self, work: Box<dyn FnOnce() + Send>) -> BoxFuture<'_, ()> {
+        static THREADS: LazyLock<Threads> = LazyLock::new(Threads::default);
+        THREADS.run(work).boxed()
+    }
+
+    fn fetch<'a>(&'a self, target: &'a Target) -> BoxFuture<'a, Result<Option<Object>, ApiError>> {
+        let wiring = self.controller.get().and_then(Weak::upgrade).map(|controller| controller.wiring());
+        let optional =
+            wiring.is_some_and(|wiring| wiring.program.manifest.sources_of(&target.kind).all(|source| source.optional));
+        self.api.fetch(&self.discovery, target, optional).boxed()
+    }
+
+    fn write<'a>(&'a self, write: &'a Write) -> BoxFuture<'a, Result<Written, ApiError>> {
+        if self.dry_run {
+            std::future::ready(Ok(Written::Withheld)).boxed()
+        } else {
+            self.api.write(&self.discovery, write).boxed()
+        }
+    }
+
+    fn notify(&self, notice: Notice) {
+        if let Some(notifier) = &*self.notifier.lock() {
+            notifier.notify(notice);
+        }
+    }
+
+    fn call(&self, call: Call, delay: Duration, done: Box<dyn FnOnce(Progress) + Send>) -> CallHandle {
+        // In a dry run a call stays pending for ever.
+        if self.dry_run { Box::new(()) } else { self.caller.send(&self.name, call, delay, done) }
+    }
+}
