@@ -6,7 +6,7 @@ use std::fmt;
 use crate::fake::Backend;
 #[cfg(target_arch = "wasm32")]
 use crate::wasm::Backend;
-use crate::{Error, Key, Kind, Object, Progress, Query, Refusal, Result, Setup, Timestamp};
+use crate::{Changes, Error, Key, Kind, Object, Progress, Query, Refusal, Result, Setup, Timestamp};
 
 /// All that a policy can ask: objects, the time, randomness, and what became of its last plan.
 ///
@@ -80,6 +80,16 @@ impl Context {
     /// The writes of this key's previous plan that the API server refused. For reconcilers only.
     pub fn refusals(&self) -> Vec<Refusal> {
         self.backend.refusals()
+    }
+
+    /// The watch events that were routed to this key, of the kinds named in [`Needs::changes`](crate::Needs::changes).
+    /// For reconcilers only, and it needs a host with interface 1.1.
+    ///
+    /// An object that was there at start is no event. Each is handed over until a plan is applied whole and does not
+    /// ask for a retry, and never after. None survives a restart of the host, so use them to report what happened, and
+    /// decide what should be from the present state.
+    pub fn changes(&self) -> Changes {
+        self.backend.changes()
     }
 
     /// Whether the object has left the `for` selector: let go of it, and destroy nothing. For reconcilers only.

@@ -88,6 +88,17 @@ impl Event {
     }
 }
 
+/// What [`Context::changes`](crate::Context::changes) tells a reconciler.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Changes {
+    /// In the order that they were routed. If more wait than one call is handed, the key is reconciled again.
+    pub events: Vec<Event>,
+    /// False where changes may be missing, up to the newest state of their kind that this call reads: in a key's first
+    /// call, after a reload or a resync, for a key with no object, and where the kind is also under `reads`.
+    pub complete: bool,
+}
+
 /// A predicate's answer, with the reason that `trimtab explain` shows.
 ///
 /// ```

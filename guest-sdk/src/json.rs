@@ -120,6 +120,17 @@ pub(crate) fn write_string(out: &mut String, text: &str) {
     }
 }
 
+pub(crate) fn quoted(text: &str) -> String {
+    let mut out = String::with_capacity(text.len() + 2);
+    write_string(&mut out, text);
+    out
+}
+
+/// A list of values that are JSON already.
+pub(crate) fn list(items: impl IntoIterator<Item = String>) -> String {
+    format!("[{}]", Vec::from_iter(items).join(","))
+}
+
 /// Deserialises `json`, which stands at `path`. The error names the field, and for a `secret` it quotes no value.
 pub(crate) fn decode<'a, T: Deserialize<'a>>(json: &'a str, path: &str, secret: bool) -> Result<T> {
     serde_json::from_str(json).map_err(|error| explain(&error, json, path, secret))

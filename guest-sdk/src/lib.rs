@@ -51,6 +51,7 @@ mod error;
 mod event;
 #[cfg(not(target_arch = "wasm32"))]
 mod fake;
+mod filter;
 mod finalizer;
 mod http;
 mod json;
@@ -64,6 +65,7 @@ mod policy;
 mod quantity;
 mod query;
 mod refusal;
+mod search;
 mod selector;
 mod time;
 #[cfg(target_arch = "wasm32")]
@@ -77,7 +79,8 @@ pub use calls::{CallRecord, CallState, Calls};
 pub use condition::Condition;
 pub use context::{Context, Level};
 pub use error::{Error, Result};
-pub use event::{Event, Verdict};
+pub use event::{Changes, Event, Verdict};
+pub use filter::Filter;
 pub use finalizer::{Cleanup, Finalizer};
 pub use http::{Peer, Progress, Request, Response, Tls};
 pub use json::FieldPath;
@@ -90,6 +93,7 @@ pub use policy::{KeyReconciler, Mapper, Policy, Predicate, Reconciler, Role, Set
 pub use quantity::Quantity;
 pub use query::Query;
 pub use refusal::Refusal;
+pub use search::{Pages, Search};
 pub use selector::Selector;
 pub use time::{Interval, Timestamp, Utc};
 
@@ -101,10 +105,10 @@ pub mod prelude {
 
     pub use crate::kinds::*;
     pub use crate::{
-        Action, Apply, CallState, Calls, Cleanup, Condition, Context, Delete, Error, Event, FieldPath, Finalizer,
-        Follow, Interval, Key, KeyReconciler, Kind, Level, Mapper, Needs, Object, Outcome, OwnerReference, Patch, Peer,
-        Plan, Policy, Predicate, Progress, Quantity, Query, Reconciler, Refusal, Request, Response, Result, Role,
-        Selector, Setup, Timestamp, Tls, Value, Verb, Verdict, export, json,
+        Action, Apply, CallState, Calls, Cleanup, Condition, Context, Delete, Error, Event, FieldPath, Filter,
+        Finalizer, Follow, Interval, Key, KeyReconciler, Kind, Level, Mapper, Needs, Object, Outcome, OwnerReference,
+        Pages, Patch, Peer, Plan, Policy, Predicate, Progress, Quantity, Query, Reconciler, Refusal, Request, Response,
+        Result, Role, Search, Selector, Setup, Timestamp, Tls, Value, Verb, Verdict, export, json,
     };
 }
 

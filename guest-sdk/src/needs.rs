@@ -74,6 +74,7 @@ struct Need {
     kind: Kind,
     fields: Option<Vec<Cow<'static, str>>>,
     whole: bool,
+    changes: bool,
     verbs: Vec<Verb>,
 }
 
@@ -85,7 +86,7 @@ impl Needs {
 
     fn of(&mut self, kind: Kind) -> &mut Need {
         let index = self.kinds.iter().position(|need| need.kind == kind).unwrap_or_else(|| {
-            self.kinds.push(Need { kind, fields: None, whole: false, verbs: Vec::new() });
+            self.kinds.push(Need { kind, fields: None, whole: false, changes: false, verbs: Vec::new() });
             self.kinds.len() - 1
         });
         &mut self.kinds[index]
@@ -113,6 +114,17 @@ impl Needs {
     pub fn verbs(mut self, kind: Kind, verbs: impl IntoIterator<Item = Verb>) -> Self {
         self.of(kind).verbs.extend(verbs);
         self
+    }
+
+    /// The events of `kind` that are routed to a key, for [`Context::changes`](crate::Context::changes). The kind must
+    /// be under `for` or `watches`, and cannot be Secret.
+    pub fn changes(mut self, kind: Kind) -> Self {
+        self.of(kind).changes = true;
+        self
+    }
+
+    pub(crate) fn has_changes_of(&self, kind: Kind) -> bool {
+        self.kinds.iter().any(|need| need.kind == kind && need.changes)
     }
 
     /// The owner references of every readable kind, which the [`Context`](crate::Context)'s owner walks follow.
@@ -149,6 +161,9 @@ impl Needs {
             json::write_string(&mut out, kind.name());
             if let Some(mut fields) = self.fields_of(kind) {
                 write_list(&mut out, "fields", &mut fields);
+            }
+            if self.has_changes_of(kind) {
+                out.push_str(r#","changes":true"#);
             }
             write_list(&mut out, "verbs", &mut verbs.iter().map(|verb| verb.name()));
             out.push('}');

@@ -224,7 +224,7 @@ impl Object {
         self.metadata.get_or_init(|| Box::new(Metadata::read(self.as_json())))
     }
 
-    fn in_metadata(&self, name: &str) -> &str {
+    pub(crate) fn in_metadata(&self, name: &str) -> &str {
         json::member(json::from_member(self.as_json(), "metadata"), name).unwrap_or_default()
     }
 

@@ -103,7 +103,7 @@ pub enum Follow {
 }
 
 impl Follow {
-    fn from(self, object: &Object) -> impl Iterator<Item = &OwnerReference> {
+    pub(crate) fn from(self, object: &Object) -> impl Iterator<Item = &OwnerReference> {
         object.owners().iter().filter(move |reference| self == Self::All || reference.is_controller())
     }
 }
@@ -193,6 +193,7 @@ impl Context {
 
     /// Every object of `kind` below `owner`, nearest first. It does not look below those. It searches every
     /// cached kind, and so passes through none with `cache: false`; [`children`](Self::children) searches one.
+    /// [`Search::below`](crate::Search::below) walks on below them, and in the host.
     pub fn descendants(&self, owner: &Object, kind: Kind, follow: Follow) -> Result<Vec<Object>> {
         let is_link = |other: &Kind| *other != kind && !self.setup.uncached.contains(other);
         walk(owner, kind, &|above| {

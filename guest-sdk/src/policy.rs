@@ -111,6 +111,7 @@ pub struct Setup {
     pub(crate) primary: Option<Kind>,
     pub(crate) shown: Vec<Kind>,
     pub(crate) filtered: Vec<Kind>,
+    pub(crate) watched: Vec<Kind>,
     pub(crate) readable: Vec<Kind>,
     /// For each readable kind. None means all.
     pub(crate) namespaces: Vec<Vec<String>>,
@@ -136,6 +137,11 @@ impl Setup {
     /// Those of them for which it is a predicate.
     pub fn filtered(&self) -> &[Kind] {
         &self.filtered
+    }
+
+    /// The kinds under `for` and `watches`, whose events lead to keys. A host with interface 1.0 names none.
+    pub fn watched(&self) -> &[Kind] {
+        &self.watched
     }
 
     /// Every kind that it may read.

@@ -2,6 +2,7 @@
 
 mod inspect;
 mod projection;
+mod search;
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
@@ -9,8 +10,8 @@ use std::rc::Rc;
 
 use self::projection::Projection;
 use crate::{
-    Context, Error, Event, Key, KeyReconciler, Kind, Level, Mapper, Needs, Object, Plan, Policy, Predicate, Progress,
-    Query, Reconciler, Refusal, Result, Role, Selector, Setup, Timestamp, Verdict, json,
+    Changes, Context, Error, Event, Key, KeyReconciler, Kind, Level, Mapper, Needs, Object, Plan, Policy, Predicate,
+    Progress, Query, Reconciler, Refusal, Result, Role, Selector, Setup, Timestamp, Verdict, json,
 };
 
 /// The host's limit on a selector, and on the rest of a query.
@@ -28,6 +29,7 @@ pub(crate) struct Backend {
     refusals: Vec<Refusal>,
     released: bool,
     calls: BTreeMap<String, Progress>,
+    changes: Changes,
 }
 
 /// Native tests. None of this exists in a module.
@@ -75,6 +77,7 @@ impl Context {
             refusals: Vec::new(),
             released: false,
             calls: BTreeMap::new(),
+            changes: Changes::default(),
         };
         objects.into_iter().fold(Self { setup: Setup::default(), backend }, Self::with_object)
     }
@@ -152,6 +155,17 @@ impl Context {
         self
     }
 
+    /// Says that these events, and no others, were routed to the key since its last plan. The reconciler is handed
+    /// those of the kinds that its needs name. Without this, a call is the key's first.
+    #[must_use]
+    pub fn with_changes(mut self, events: impl IntoIterator<Item = Event>) -> Self {
+        self.backend.changes = Changes { events: events.into_iter().collect(), complete: true };
+        for kind in Vec::from_iter(self.backend.changes.events.iter().map(Event::kind)) {
+            self.note_readable(kind);
+        }
+        self
+    }
+
     /// Scripts a call: a [`Response`](crate::Response), or any other [`Progress`].
     #[must_use]
     pub fn with_progress(mut self, id: &str, progress: impl Into<Progress>) -> Self {
@@ -196,7 +210,8 @@ impl Context {
 
     /// Runs a reconciler for a key as the host would. It gets an object only after `with_primary`.
     pub fn reconcile_key(&self, policy: &impl KeyReconciler, key: impl Into<Key>) -> Result<Plan> {
-        let (cx, key) = (self.clone().configured(policy, Role::Reconciler)?, key.into());
+        let (mut cx, key) = (self.clone().configured(policy, Role::Reconciler)?, key.into());
+        cx.backend.changes.events.retain(|event| cx.backend.needs.has_changes_of(event.kind));
         let object = cx.setup.primary.and_then(|kind| cx.backend.get(kind, key.clone()));
         policy.reconcile_key(&cx, &key, object.as_ref())
     }
@@ -204,14 +219,14 @@ impl Context {
     fn showing(&self, policy: &impl Policy, role: Role, event: &Event) -> Result<(Self, Event)> {
         let others = self.setup.shown.iter().copied().filter(|kind| *kind != event.kind);
         let cx = self.clone().with_shown(others.chain([event.kind])).configured(policy, role)?;
-        let show = |object| cx.backend.show(object);
-        let event = Event { before: event.before().map(show), after: event.after().map(show), ..event.clone() };
+        let event = cx.backend.show_event(event);
         Ok((cx, event))
     }
 
     fn configured(mut self, policy: &impl Policy, role: Role) -> Result<Self> {
         self.setup.roles = vec![role];
         self.setup.filtered = if role == Role::Predicate { self.setup.shown.clone() } else { Vec::new() };
+        self.setup.watched = self.setup.readable.clone();
         policy.validate(&self.setup)?;
         let needs = policy.needs(&self.setup);
         Ok(self.with_needs(needs))
@@ -233,6 +248,23 @@ impl Backend {
         Object::from_text(Projection::of(&self.needs, object.kind()).apply(stored.as_value()).to_string())
     }
 
+    fn show_event(&self, event: &Event) -> Event {
+        let show = |object| self.show(object);
+        Event { before: event.before().map(show), after: event.after().map(show), ..event.clone() }
+    }
+
+    fn require_needed(&self, kind: Kind, path: &str, lists: bool) -> Result<()> {
+        if Projection::of(&self.needs, kind).covers(&json::names(path, lists)?) {
+            return Ok(());
+        }
+        Err(Error::new(format_args!("`{path}` is not among the fields that the policy needs of {kind}")))
+    }
+
+    pub(crate) fn changes(&self) -> Changes {
+        let events = self.changes.events.iter().map(|event| self.show_event(event)).collect();
+        Changes { events, complete: self.changes.complete }
+    }
+
     pub(crate) fn get(&self, kind: Kind, key: Key) -> Option<Object> {
         let key = if self.is_cluster_scoped(kind) { Key::new(None, key.name) } else { key };
         self.objects.get(&(kind, key)).map(|object| self.show(object))
@@ -247,11 +279,7 @@ impl Backend {
         }
         let selector: Selector = labels.parse()?;
         for (path, _) in &query.fields {
-            if !Projection::of(&self.needs, kind).covers(&json::names(path, false)?) {
-                return Err(Error::new(format_args!(
-                    "`{path}` is not among the fields that the policy needs of {kind}"
-                )));
-            }
+            self.require_needed(kind, path, false)?;
         }
         let namespace = query.namespace.filter(|namespace| !namespace.is_empty() && !self.is_cluster_scoped(kind));
         let candidates = self.of_kind(kind).filter(|object| {

@@ -10,14 +10,15 @@ use std::cell::RefCell;
 use std::marker::PhantomData;
 use std::rc::Rc;
 
+use self::Newer::trimtab::policy::{changes, search};
 use self::Predicate::exports::trimtab::policy::predicate;
 pub use self::Reconciler as KeyReconciler;
 use self::Reconciler::exports::trimtab::policy::reconciler;
 use self::Reconciler::trimtab::policy::attempt;
 use self::base::trimtab::policy::{host, types};
 pub use self::heap::Heap;
+use crate::{Changes, Timestamp, json};
 use crate::{Context, Error, Key, Kind, Level, Object, Plan, Policy, Progress, Query, Refusal, Result, Role, Setup};
-use crate::{Timestamp, json};
 
 pub mod base {
     wit_bindgen::generate!({ path: "wit", world: "base", pub_export_macro: true });
@@ -33,18 +34,25 @@ macro_rules! role {
                 inline: $world,
                 pub_export_macro: true,
                 generate_all,
-                with: { "trimtab:policy/types@1.0.0": crate::wasm::base::trimtab::policy::types },
+                with: { "trimtab:policy/types@1.1.0": crate::wasm::base::trimtab::policy::types },
             });
         }
     };
 }
 
-role!(Predicate, "package trimtab:sdk-predicate; world as-predicate { export trimtab:policy/predicate@1.0.0; }");
-role!(Mapper, "package trimtab:sdk-mapper; world as-mapper { export trimtab:policy/mapper@1.0.0; }");
+role!(Predicate, "package trimtab:sdk-predicate; world as-predicate { export trimtab:policy/predicate@1.1.0; }");
+role!(Mapper, "package trimtab:sdk-mapper; world as-mapper { export trimtab:policy/mapper@1.1.0; }");
 role!(
     Reconciler,
     "package trimtab:sdk-reconciler;
-     world as-reconciler { import trimtab:policy/attempt@1.0.0; export trimtab:policy/reconciler@1.0.0; }"
+     world as-reconciler { import trimtab:policy/attempt@1.1.0; export trimtab:policy/reconciler@1.1.0; }"
+);
+
+// The linker drops the imports that a policy never calls, so one that needs nothing of 1.1 runs on a 1.0 host.
+role!(
+    Newer,
+    "package trimtab:sdk-newer;
+     world newer { import trimtab:policy/search@1.1.0; import trimtab:policy/changes@1.1.0; }"
 );
 
 pub struct Exports<P>(PhantomData<P>);
@@ -92,6 +100,7 @@ fn read_context(context: &str) -> (Setup, &str, bool) {
             "for" => setup.primary = Some(kind(value)),
             "shown" => setup.shown = json::items(value).map(kind).collect(),
             "filtered" => setup.filtered = json::items(value).map(kind).collect(),
+            "watched" => setup.watched = json::items(value).map(kind).collect(),
             "readable" => {
                 setup.readable = json::items(value).map(kind).collect();
                 setup.namespaces = json::items(value).map(namespaces).collect();
@@ -160,6 +169,29 @@ impl Backend {
         let Query { namespace, labels, owner_uid, fields } = query;
         let found = host::find(&kind.into(), &host::Query { namespace, labels, owner_uid, fields });
         Ok(found.map_err(Error::new)?.into_iter().map(Object::from_text).collect())
+    }
+
+    pub(crate) fn count(&self, kind: Kind, document: &str) -> Result<u32> {
+        search::count(&kind.into(), document).map_err(Error::new)
+    }
+
+    pub(crate) fn sum(&self, kind: Kind, document: &str, paths: &[String]) -> Result<f64> {
+        search::sum(&kind.into(), document, paths).map_err(Error::new)
+    }
+
+    pub(crate) fn keys(&self, kind: Kind, document: &str, start: u32, limit: u32) -> Result<Vec<Key>> {
+        let page = search::keys(&kind.into(), document, start, limit).map_err(Error::new)?;
+        Ok(page.into_iter().map(Into::into).collect())
+    }
+
+    pub(crate) fn objects(&self, kind: Kind, document: &str, start: u32, limit: u32) -> Result<Vec<Object>> {
+        let page = search::objects(&kind.into(), document, start, limit).map_err(Error::new)?;
+        Ok(page.into_iter().map(Object::from_text).collect())
+    }
+
+    pub(crate) fn changes(&self) -> Changes {
+        let changes::Batch { events, complete } = changes::pending();
+        Changes { events: events.into_iter().map(Into::into).collect(), complete }
     }
 
     pub(crate) fn now(&self) -> Timestamp {

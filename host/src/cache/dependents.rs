@@ -1,4 +1,9 @@
 //! From a change to those whose reads it would now answer differently.
+//!
+//! Each read is filed under a term (see `shape`): a `get` under its key, a `find` under the values that it pins down.
+//! A change looks up the terms of the object before and after, so its cost follows the number of shapes and not the
+//! number of readers. A reader is woken exactly if an object entered or left one of its answers, or changed there in a
+//! field that it is handed. A read that found nothing counts too.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -10,20 +15,20 @@ use crate::model::{Change, Fields, Key, Kind, Object, Query, digest};
 pub struct Dependents<Id> {
     /// A key has many reads, so each names its reader by a small number: an index into `readers`.
     numbers: BTreeMap<Id, u32>,
-    readers: Vec<Option<Reader<Id>>>,
+    readers: Vec<Option<Dependent<Id>>>,
     free_numbers: Vec<u32>,
     /// Reads that their term describes in full.
-    plain: BTreeSet<Read>,
+    plain: BTreeSet<Interest>,
     /// Reads whose queries say more than their term does.
-    selective: BTreeMap<Read, Vec<Arc<Query>>>,
+    selective: BTreeMap<Interest, Vec<Arc<Query>>>,
     /// A slot with no readers is free.
     shapes: Vec<(Kind, Shape, usize)>,
 }
 
 /// A term, and its reader's number.
-type Read = (u64, u32);
+type Interest = (u64, u32);
 
-struct Reader<Id> {
+struct Dependent<Id> {
     id: Id,
     /// Each with the slot of its shape, if it is a `find`'s.
     terms: Vec<(u64, Option<u32>)>,
@@ -42,27 +47,35 @@ impl<Id: Clone + Ord> Dependents<Id> {
     }
 
     pub fn add_find(&mut self, id: &Id, kind: &Kind, query: &Query) {
-        if query.labels.is_only_equalities() {
-            return self.add_term(id, kind, query, None);
+        let (shape, term) = Shape::of(query);
+        if shape.says_all_of(query) {
+            return self.add_term(id, kind, shape, term, None);
         }
         let whole = Arc::new(query.clone());
-        for labels in query.labels.alternatives() {
-            let Query { namespace, owner_uid, fields, .. } = query;
-            let (namespace, owner_uid, fields) = (namespace.clone(), owner_uid.clone(), fields.clone());
-            self.add_term(id, kind, &Query { namespace, labels, owner_uid, fields }, Some(whole.clone()));
+        let alternatives = query.labels.alternatives().into_iter();
+        let mut terms: Vec<_> = alternatives.map(|labels| Shape::of(&Query { labels, ..query.clone() })).collect();
+        terms.dedup();
+        for (shape, term) in terms {
+            self.add_term(id, kind, shape, term, Some(whole.clone()));
         }
     }
 
-    fn add_term(&mut self, id: &Id, kind: &Kind, pinned: &Query, query: Option<Arc<Query>>) {
-        let (shape, term) = Shape::of(pinned);
-        let slot =
-            self.shapes.iter().position(|(ours, known, _)| ours == kind && *known == shape).unwrap_or_else(|| {
-                let free = self.shapes.iter().position(|(.., readers)| *readers == 0).unwrap_or(self.shapes.len());
-                self.shapes.splice(free..self.shapes.len().min(free + 1), [(kind.clone(), shape, 0)]);
-                free
-            });
+    fn add_term(&mut self, id: &Id, kind: &Kind, shape: Shape, term: u64, query: Option<Arc<Query>>) {
+        let slot = self.slot_of(kind, shape);
         self.shapes[slot].2 += 1;
         self.add(id, digest((slot, term)), Some(slot as u32), query);
+    }
+
+    fn slot_of(&mut self, kind: &Kind, shape: Shape) -> usize {
+        if let Some(slot) = self.shapes.iter().position(|(ours, known, _)| ours == kind && *known == shape) {
+            return slot;
+        }
+        if let Some(free) = self.shapes.iter().position(|(.., readers)| *readers == 0) {
+            self.shapes[free] = (kind.clone(), shape, 0);
+            return free;
+        }
+        self.shapes.push((kind.clone(), shape, 0));
+        self.shapes.len() - 1
     }
 
     fn add(&mut self, id: &Id, term: u64, shape: Option<u32>, query: Option<Arc<Query>>) {
@@ -72,7 +85,8 @@ impl<Id: Clone + Ord> Dependents<Id> {
             self.numbers.insert(id.clone(), number);
             number
         });
-        let reader = self.readers[number as usize].get_or_insert_with(|| Reader { id: id.clone(), terms: Vec::new() });
+        let reader =
+            self.readers[number as usize].get_or_insert_with(|| Dependent { id: id.clone(), terms: Vec::new() });
         reader.terms.push((term, shape));
         match query {
             Some(query) => self.selective.entry((term, number)).or_default().push(query),
@@ -86,7 +100,9 @@ impl<Id: Clone + Ord> Dependents<Id> {
         for (term, shape) in self.readers[number as usize].take().into_iter().flat_map(|reader| reader.terms) {
             self.plain.remove(&(term, number));
             self.selective.remove(&(term, number));
-            shape.inspect(|slot| self.shapes[*slot as usize].2 -= 1);
+            if let Some(slot) = shape {
+                self.shapes[slot as usize].2 -= 1;
+            }
         }
     }
 
@@ -107,12 +123,13 @@ impl<Id: Clone + Ord> Dependents<Id> {
         let (before, after) = (change.before(), change.after());
         let (old, new) = (self.terms(kind, before), self.terms(kind, after));
         let touched = std::cell::LazyCell::new(|| change.touches(fields));
-        let relabelled =
-            before.map(|object| object.metadata("labels")) != after.map(|object| object.metadata("labels"));
+        // A query that says more than its term may test labels and owners, which need not be among `fields`.
+        let differs = |name| before.map(|object| object.metadata(name)) != after.map(|object| object.metadata(name));
+        let moved = differs("labels") || differs("ownerReferences");
         for term in old.union(&new) {
             let mut readers = self.readers_of(*term).peekable();
             let (in_old, in_new) = (old.contains(term), new.contains(term));
-            if readers.peek().is_none() || in_old && in_new && !relabelled && !*touched {
+            if readers.peek().is_none() || in_old && in_new && !moved && !*touched {
                 continue;
             }
             for (number, query) in readers {

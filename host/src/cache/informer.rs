@@ -1,4 +1,7 @@
 //! One shared watch's store, and the controllers that listen to it.
+//!
+//! The store changes first, and then each handler hears of the change, in order and exactly once. So a handler that
+//! starts from the objects that `subscribe` returns and applies what it hears has the store's content.
 
 use std::fmt;
 use std::sync::Arc;
@@ -31,9 +34,9 @@ impl Scope {
 /// All but the kind; empty where nothing narrows it.
 impl fmt::Display for Scope {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let namespace = self.namespace.as_ref().map(|namespace| format!("namespace {namespace}")).unwrap_or_default();
-        let parts = [namespace, self.labels.to_string(), self.field_selector.to_string()];
-        f.write_str(&parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("; "))
+        let namespace = self.namespace.iter().map(|namespace| format!("namespace {namespace}"));
+        let parts = namespace.chain([self.labels.to_string(), self.field_selector.to_string()]);
+        f.write_str(&parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("; "))
     }
 }
 
@@ -96,14 +99,18 @@ impl Informer {
     /// A complete list. No reader sees part of it.
     pub fn replace(&self, listed: Vec<Object>, version: u64) {
         self.publish(|store| store.replace(listed, version));
-        self.listeners.lock().iter().for_each(|listener| listener.relisted());
+        for listener in self.listeners.lock().iter() {
+            listener.relisted();
+        }
     }
 
     fn publish<C: IntoIterator<Item = Change>>(&self, update: impl FnOnce(&mut Store) -> C) {
         let listeners = self.listeners.lock();
         let changes = update(&mut self.store.write());
         for change in changes {
-            listeners.iter().for_each(|listener| listener.changed(&change));
+            for listener in listeners.iter() {
+                listener.changed(&change);
+            }
         }
     }
 
@@ -169,7 +176,7 @@ mod tests {
         let metadata = json!({
             "namespace": (["a", "b"][name % 2]), "name": name.to_string(), "uid": format!("{name}{}", pick()),
             "resourceVersion": version.to_string(), "labels": {pick(): pick()},
-            "ownerReferences": [{"uid": pick()}, {"uid": pick()}],
+            "ownerReferences": [{"uid": pick(), "kind": pick()}, {"uid": pick()}],
         });
         Object::from_value(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata})).unwrap()
     }
@@ -187,8 +194,15 @@ mod tests {
                 _ => informer.put(object),
             }
             let mut maybe = |text: &str| random.random_bool(0.5).then(|| text.to_owned());
-            let text =
-                QueryText { namespace: maybe("a"), labels: maybe("a=b"), owner_uid: maybe("b"), fields: Vec::new() };
+            let text = QueryText {
+                namespace: maybe("a"),
+                labels: maybe("a=b"),
+                owner_uid: maybe("b"),
+                owner_kind: maybe("a"),
+                name_prefix: maybe("1"),
+                numbered: maybe("").is_some(),
+                fields: Vec::new(),
+            };
             let (query, heard) = (Query::parse(&text).unwrap(), mirror.0.lock());
             let wanted: Vec<_> = heard.values().filter(|object| query.matches(object)).map(Object::content).collect();
             assert_eq!(informer.find(&query, |_, found| found).iter().map(Object::content).collect::<Vec<_>>(), wanted);

@@ -9,6 +9,6 @@ mod store;
 
 pub use dependents::Dependents;
 pub use informer::{EventHandler, Informer, Scope, Subscription};
-pub use overlay::{Known, Overlay, Search, Unechoed};
+pub use overlay::{Known, Overlay, OverlayQuery, Unechoed};
 pub use page::{Page, PageReader};
 pub use store::Store;

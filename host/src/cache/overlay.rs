@@ -1,4 +1,20 @@
 //! A controller's own writes, laid over the shared stores until the watches bring them.
+//!
+//! A write's reply comes sooner than its watch event. A reconcile that ran in between would see the state from before
+//! the write, and would create the same child again. So each reply, and each live read, is kept here as a `Known`, and
+//! a read takes it in place of what a store has for as long as that store is behind.
+//!
+//! What stays true:
+//! - No read goes back. Once the controller has learnt of a state, it is shown that state or a later one.
+//! - Each informer is judged apart, by `resourceVersion`. A state goes once every informer that could hold it has
+//!   passed it, and it is shown only through an informer whose selector it matches.
+//! - A state that was shown here is either echoed by a watch or handed back to the caller. A list skips the states
+//!   between two moments, so no event would ever tell the keys that saw such a state of its end.
+//! - A deleted UID stays hidden for a while, even from a watch that has yet to hear of the deletion.
+//!
+//! It is ours because kube's `Store` holds only what a watch has brought, and client-go leaves the gap to each
+//! controller's own counts of expected events. Writing replies into the store would not do either: controllers share
+//! it, and the echo would no longer differ from the store, so the other controllers would get no event.
 
 use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::sync::Arc;
@@ -59,7 +75,7 @@ pub struct Unechoed {
     pub lists: u64,
 }
 
-struct Entry {
+struct KnownStates {
     latest: Unechoed,
     /// No longer shown, but a reconcile may have seen them.
     earlier: Vec<Unechoed>,
@@ -68,7 +84,7 @@ struct Entry {
 /// Each method takes all of the controller's informers of the kind.
 #[derive(Default)]
 pub struct Overlay {
-    kinds: BTreeMap<Kind, BTreeMap<Key, Entry>>,
+    kinds: BTreeMap<Kind, BTreeMap<Key, KnownStates>>,
     /// The UIDs of recent deletions. An object can come back into an informer that lacks it: a late watch may still
     /// have to bring its return to the selector, and a reload may switch to a watch that is further behind.
     dead: Arc<HashSet<u64>>,
@@ -88,10 +104,11 @@ impl Overlay {
             self.dead_until.push_back((now + TOMBSTONE_TTL, uid));
         }
         let entries = self.kinds.entry(kind.clone()).or_default();
-        let Some(Entry { latest, earlier }) = entries.get_mut(object.key()) else {
-            entries.insert(object.key().clone(), Entry { latest: new, earlier: Vec::new() });
+        let Some(KnownStates { latest, earlier }) = entries.get_mut(object.key()) else {
+            entries.insert(object.key().clone(), KnownStates { latest: new, earlier: Vec::new() });
             return;
         };
+        // Replies come in any order. A deletion may have no version, so for one UID it is later than any state.
         let is_late = match (&latest.known, &new.known) {
             (Known::Gone(old), _) if old.uid() == object.uid() => true,
             (Known::Present(old), Known::Gone(_)) if old.uid() == object.uid() => false,
@@ -100,6 +117,7 @@ impl Overlay {
         if !is_late {
             std::mem::swap(latest, &mut new);
         }
+        // The older state is kept only for the sake of whoever may have seen it. Its writer is told of the newer too.
         let mut older = new;
         older.writer.take_if(|writer| latest.writer.as_ref() == Some(writer));
         if older.writer.is_none() && older.known.is_same(&latest.known) {
@@ -128,12 +146,13 @@ impl Overlay {
     }
 
     /// Copies what a query needs of the overlay, so that the stores can be searched with no lock on it.
-    pub fn search(&self, kind: &Kind, query: &Query) -> Search {
-        let first = Key::new(query.namespace.as_deref(), "");
-        let within = |key: &Key| query.namespace.is_none() || key.namespace() == first.namespace();
-        let entries = self.kinds.get(kind).into_iter().flat_map(|entries| entries.range(first.clone()..));
-        let entries = entries.take_while(|(key, _)| within(key)).map(|(_, entry)| entry.latest.known.clone());
-        Search { entries: entries.collect(), dead: self.dead.clone() }
+    pub fn search(&self, kind: &Kind, query: &Query) -> OverlayQuery {
+        let entries = self.kinds.get(kind).into_iter().flat_map(|entries| match query.key_range() {
+            Some(range) => entries.range(range),
+            None => entries.range::<Key, _>(..),
+        });
+        let entries = entries.map(|(_, entry)| entry.latest.known.clone());
+        OverlayQuery { entries: entries.collect(), dead: self.dead.clone() }
     }
 
     /// Drops the key's states that every informer has caught up with, and returns those that a list may have skipped.
@@ -147,10 +166,11 @@ impl Overlay {
         };
         let mut echoed: Vec<_> = entry.earlier.extract_if(.., is_echoed).collect();
         if is_echoed(&mut entry.latest)
-            && let Some(Entry { latest, earlier }) = entries.remove(key)
+            && let Some(KnownStates { latest, earlier }) = entries.remove(key)
         {
             echoed.extend(earlier.into_iter().chain([latest]));
         }
+        // With no list since the request, the watch has brought each of these as an event.
         echoed.retain(|state| state.lists != Self::lists(informers));
         echoed
     }
@@ -163,7 +183,9 @@ impl Overlay {
             states.extend(entry.earlier.drain(..).chain([entry.latest.clone()]));
             keys.push(key.clone());
         }
-        keys.iter().for_each(|key| drop(self.prune(informers, kind, key, true)));
+        for key in &keys {
+            self.prune(informers, kind, key, true);
+        }
         states
     }
 
@@ -177,13 +199,13 @@ impl Overlay {
 }
 
 /// The overlay's part in answering one query.
-pub struct Search {
+pub struct OverlayQuery {
     /// In key order.
     entries: Vec<Known>,
     dead: Arc<HashSet<u64>>,
 }
 
-impl Search {
+impl OverlayQuery {
     /// In key order.
     pub fn run(&self, informers: &[Arc<Informer>], query: &Query) -> Vec<Object> {
         let (Self { entries, dead }, first) = (self, Key::new(query.namespace.as_deref(), ""));

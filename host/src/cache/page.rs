@@ -13,7 +13,7 @@ pub struct Page {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Place {
+enum ListPart {
     Start,
     Members,
     Items,
@@ -28,7 +28,7 @@ pub struct PageReader<'a, Each> {
     /// The length of `unread` that calls for a pass.
     due: usize,
     scratch: String,
-    place: Place,
+    place: ListPart,
     has_items: bool,
     page: Option<Page>,
 }
@@ -36,7 +36,7 @@ pub struct PageReader<'a, Each> {
 impl<'a, Each: FnMut(Object)> PageReader<'a, Each> {
     pub fn new(kind: &'a Kind, fields: &'a Fields, each: Each) -> Self {
         let (unread, scratch) = Default::default();
-        Self { kind, fields, each, unread, due: BATCH, scratch, place: Place::Start, has_items: false, page: None }
+        Self { kind, fields, each, unread, due: BATCH, scratch, place: ListPart::Start, has_items: false, page: None }
     }
 
     pub fn push(&mut self, bytes: &[u8]) {
@@ -51,7 +51,7 @@ impl<'a, Each: FnMut(Object)> PageReader<'a, Each> {
     /// `None` for anything but a whole list, so that nothing else can pass for an empty one.
     pub fn finish(mut self) -> Option<Page> {
         self.pass();
-        self.page.filter(|_| self.place == Place::End && self.has_items)
+        self.page.filter(|_| self.place == ListPart::End && self.has_items)
     }
 
     fn pass(&mut self) {
@@ -67,24 +67,24 @@ impl<'a, Each: FnMut(Object)> PageReader<'a, Each> {
     }
 
     /// Reads one member or item, if all of it is there.
-    fn step(&mut self, scanner: &mut Scanner<'_>) -> Option<Place> {
+    fn step(&mut self, scanner: &mut Scanner<'_>) -> Option<ListPart> {
         match self.place {
-            Place::Start => scanner.eat(b'{').then_some(Place::Members),
-            Place::Members => self.member(scanner),
-            Place::Items if scanner.item()? => {
+            ListPart::Start => scanner.eat(b'{').then_some(ListPart::Members),
+            ListPart::Members => self.member(scanner),
+            ListPart::Items if scanner.item()? => {
                 (self.each)(Object::scan(self.kind, scanner, self.fields, &mut self.scratch)?);
-                Some(Place::Items)
+                Some(ListPart::Items)
             }
-            Place::Items => Some(Place::Members),
-            Place::End => None,
+            ListPart::Items => Some(ListPart::Members),
+            ListPart::End => None,
         }
     }
 
-    fn member(&mut self, scanner: &mut Scanner<'_>) -> Option<Place> {
-        let Some(name) = scanner.member()? else { return Some(Place::End) };
+    fn member(&mut self, scanner: &mut Scanner<'_>) -> Option<ListPart> {
+        let Some(name) = scanner.member()? else { return Some(ListPart::End) };
         self.has_items |= name == r#""items""#;
         if name == r#""items""# && scanner.eat(b'[') {
-            return Some(Place::Items);
+            return Some(ListPart::Items);
         }
         let value = scanner.value()?;
         // Only what follows a number or `null` shows that it is whole.
@@ -93,7 +93,7 @@ impl<'a, Each: FnMut(Object)> PageReader<'a, Each> {
             let text = |name| scan::string_at(value, &[name]).unwrap_or_default().into_owned();
             self.page = Some(Page { version: text("resourceVersion"), next: text("continue") });
         }
-        Some(Place::Members)
+        Some(ListPart::Members)
     }
 }
 

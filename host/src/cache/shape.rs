@@ -1,50 +1,96 @@
 //! Turns a query's equalities into one number, so that objects and queries find each other by look-up.
+//!
+//! A *shape* says which values a query pins down, and a *term* is a digest of those values. An object that matches a
+//! query always has the query's term among its own terms under that shape. Stores index objects by term, and
+//! `Dependents` indexes queries by term.
 
-use crate::model::{FieldPath, Object, Query, digest};
+use crate::model::{FieldPath, NamePattern, Object, Query, digest};
 
-/// Which values a query pins down. Queries differ mostly in the values, so shapes are few.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// Queries differ mostly in the values, so shapes are few.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(super) struct Shape {
     namespace: bool,
-    owner: bool,
+    /// The length of a name's prefix, and whether digits alone follow it.
+    name: Option<(usize, bool)>,
+    owner: Option<OwnerPart>,
     labels: Vec<String>,
     fields: Vec<FieldPath>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum OwnerPart {
+    Uid,
+    /// Few kinds are asked for, and an index then holds only the objects that have such an owner.
+    Kind(String),
 }
 
 impl Shape {
     /// The query's shape, and the term that every matching object has under it.
     pub fn of(query: &Query) -> (Self, u64) {
-        let shape = Self {
-            namespace: query.namespace.is_some(),
-            owner: query.owner_uid.is_some(),
-            labels: query.labels.equalities().map(|(name, _)| name.to_owned()).collect(),
-            fields: query.fields.iter().map(|(path, _)| path.clone()).collect(),
-        };
-        let labels = query.labels.equalities().map(|(_, value)| value);
-        let values = labels.chain(query.fields.iter().map(|(_, value)| value.as_str()));
-        let rest = values.fold(digest(query.namespace.as_deref()), |sum, value| digest((sum, value)));
-        (shape, digest((rest, query.owner_uid.as_deref())))
+        let mut shape = Self { namespace: query.namespace.is_some(), ..Self::default() };
+        let mut term = digest(query.namespace.as_deref());
+        // A name narrows enough. With labels too, each set whose selector has names of its own would add a shape.
+        if let Some(name) = &query.name
+            && query.owner_uid.is_none()
+        {
+            shape.name = Some((name.prefix.len(), name.numbered));
+            return (shape, digest((term, &*name.prefix)));
+        }
+        for (name, value) in query.labels.equalities() {
+            shape.labels.push(name.to_owned());
+            term = digest((term, value));
+        }
+        for (path, value) in &query.fields {
+            shape.fields.push(path.clone());
+            term = digest((term, &**value));
+        }
+        if let Some(uid) = &query.owner_uid {
+            shape.owner = Some(OwnerPart::Uid);
+            term = digest((term, &**uid));
+        } else if let Some(kind) = &query.owner_kind {
+            shape.owner = Some(OwnerPart::Kind(kind.clone()));
+        }
+        (shape, term)
+    }
+
+    /// Whether every object with the query's term under this shape matches the query.
+    pub fn says_all_of(&self, query: &Query) -> bool {
+        query.labels.is_only_equalities()
+            && self.labels.len() == query.labels.equalities().count()
+            && self.fields.len() == query.fields.len()
+            && self.name.is_some() == query.name.is_some()
+            && (query.owner_kind.is_none() || matches!(self.owner, Some(OwnerPart::Kind(_))))
     }
 
     /// Whether an index would narrow the search more than the order of keys does.
     pub fn is_selective(&self) -> bool {
-        self.owner || !self.labels.is_empty() || !self.fields.is_empty()
+        self.owner.is_some()
+            || !self.labels.is_empty()
+            || !self.fields.is_empty()
+            || self.name.is_some() && !self.namespace
     }
 
-    /// One term for each owner where the shape has an owner; none if the object lacks a label.
+    /// One term for each owner where the shape has an owner; none if the object lacks what the shape pins.
     pub fn terms(&self, object: &Object) -> Vec<u64> {
-        let mut rest = digest(object.key().namespace().filter(|_| self.namespace));
+        let mut term = digest(object.key().namespace().filter(|_| self.namespace));
+        if let Some((length, numbered)) = self.name {
+            match object.key().name().split_at_checked(length) {
+                Some((prefix, rest)) if !numbered || NamePattern::is_number(rest) => term = digest((term, prefix)),
+                _ => return Vec::new(),
+            }
+        }
         for name in &self.labels {
             let Some(value) = object.label(name) else { return Vec::new() };
-            rest = digest((rest, &*value));
+            term = digest((term, &*value));
         }
         for path in &self.fields {
-            rest = digest((rest, &*path.text_in(object.content())));
+            term = digest((term, &*path.text_in(object.content())));
         }
-        if self.owner {
-            object.owner_uids().map(|uid| digest((rest, Some(&*uid)))).collect()
-        } else {
-            vec![digest((rest, None::<&str>))]
+        match &self.owner {
+            Some(OwnerPart::Uid) => object.owner_uids().map(|uid| digest((term, &*uid))).collect(),
+            Some(OwnerPart::Kind(kind)) if object.owner_kinds().any(|theirs| theirs == **kind) => vec![term],
+            Some(OwnerPart::Kind(_)) => Vec::new(),
+            None => vec![term],
         }
     }
 }

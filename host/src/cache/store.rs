@@ -1,4 +1,10 @@
 //! The objects of one watch, with indexes that are built when a query first needs them.
+//!
+//! The store is the server's state as of `version`: a list replaces it at once, and an event never takes an object
+//! back. Every index agrees with the objects at all times. It only narrows a search; the query has the last word.
+//!
+//! It is ours because kube's `Store` has no indexes, does not return the state that an event replaces, holds a second
+//! copy during a list, and reports no deletion for what a list no longer has.
 
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeSet, HashMap};
@@ -75,20 +81,15 @@ impl Store {
 
     /// In key order.
     pub(super) fn find(&self, query: &Query, shape: &Shape, term: u64) -> Vec<Object> {
-        let namespace = query.namespace.as_deref();
-        let first = Key::new(namespace, "");
-        let matching = |object: &&Object| query.matches(object);
-        match self.index(shape) {
-            Some(index) => {
-                let keys = index.keys.range((term, first)..).take_while(|(found, _)| *found == term);
-                keys.filter_map(|(_, key)| self.objects.get(key)).filter(matching).cloned().collect()
+        let keys: Box<dyn Iterator<Item = &Key>> = match (self.index(shape), query.key_range()) {
+            (Some(index), _) => {
+                let from_term = index.keys.range((term, Key::new(None, ""))..);
+                Box::new(from_term.take_while(|(found, _)| *found == term).map(|(_, key)| key))
             }
-            None => {
-                let keys =
-                    self.order.range(first..).take_while(|key| namespace.is_none() || key.namespace() == namespace);
-                keys.map(|key| &self.objects[key]).filter(matching).cloned().collect()
-            }
-        }
+            (None, Some(range)) => Box::new(self.order.range(range)),
+            (None, None) => Box::new(self.order.iter()),
+        };
+        keys.filter_map(|key| self.objects.get(key)).filter(|object| query.matches(object)).cloned().collect()
     }
 
     pub(super) fn advance(&mut self, version: u64) {
@@ -138,7 +139,9 @@ impl Store {
             let terms = |object: Option<&Object>| object.map_or_else(Vec::new, |object| shape.terms(object));
             let (old, new) = (terms(before), terms(after));
             if old != new {
-                old.into_iter().for_each(|term| _ = keys.remove(&(term, key.clone())));
+                for term in old {
+                    keys.remove(&(term, key.clone()));
+                }
                 keys.extend(new.into_iter().map(|term| (term, key.clone())));
             }
         }

@@ -49,12 +49,16 @@ async fn run(shared: &Arc<Shared>, key: &Key, wiring: &Arc<Wiring>) -> Result<Pa
         Subject::Present(kind, object) => (Some((kind, object)), false),
         Subject::Released(kind, object) => (Some((kind, object)), true),
         Subject::None => (None, false),
-        Subject::NotOurs => return Ok(skipped("the object is outside the `for` source")),
+        Subject::NotOurs => {
+            shared.state().journal.forget(key);
+            return Ok(skipped("the object is outside the `for` source"));
+        }
     };
     let attempt = {
         let mut state = shared.state();
         let calls = state.calls.progress(key, object.as_ref().map(|(_, object)| object.uid()));
-        Attempt { refusals: state.records.refusals(key).to_vec(), released, calls }
+        let changes = state.changes_for(key);
+        Attempt { refusals: state.records.refusals(key).to_vec(), released, calls, changes }
     };
     let input = Input::Reconcile { key: key.clone(), object, attempt };
     let Planned { decision, checked } = decide(shared, key, input, wiring).await?;
@@ -171,6 +175,11 @@ fn conclude(shared: &Shared, turn: &Turn, pass: &Pass, wiring: &Wiring) -> (Opti
     }
     let slowed = hot_loop.as_ref().map(|hot_loop| hot_loop.delay);
     state.schedule.finish(key, if failed { Ending::Failed } else { Ending::Done { timer, slowed } }, now);
+    if let Some(decision) = &pass.decision
+        && !failed
+    {
+        state.acknowledge_changes(decision, now);
+    }
     state.attribute(now);
 
     let waits = state.schedule.queue().waits(key);

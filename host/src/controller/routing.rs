@@ -74,7 +74,7 @@ fn may_have_left(source: &Source, change: &Change) -> bool {
         && !(source.labels.is_empty() && source.field_selector.is_empty())
 }
 
-fn deliver(shared: &Shared, wiring: &Arc<Wiring>, event: Waiting, route: &Route) {
+fn deliver(shared: &Shared, wiring: &Arc<Wiring>, mut event: Waiting, route: &Route) {
     let (source, misses) = (&wiring.sources()[event.source], misses(wiring, route));
     let (mut state, now) = (shared.state(), shared.now());
     if !Arc::ptr_eq(state.wiring(), wiring) {
@@ -86,6 +86,7 @@ fn deliver(shared: &Shared, wiring: &Arc<Wiring>, event: Waiting, route: &Route)
             if may_have_left(source, &event.change) {
                 state.records.mark_releasable(event.change.object().key());
             }
+            state.note_routed(keys, &source.kind, &mut event);
             state.schedule.wake_routed(keys, &source.kind, &event, now);
         }
         RouteEnd::Unchanged { .. } | RouteEnd::Dropped { .. } | RouteEnd::Unmapped(_) => {}

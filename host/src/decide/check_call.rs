@@ -178,12 +178,10 @@ fn check_text(request: &Request) -> Result<(), Failure> {
 
 #[cfg(test)]
 mod tests {
-    use std::path::Path;
 
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::manifest::yaml::{self, Limits};
     use crate::model::FailureKind::{self, Invalid, Oversized, Ungranted};
 
     const MANIFEST: &str = "
@@ -206,8 +204,7 @@ spec:
 
     /// A GET from the first origin, but for `changes`.
     fn check(changes: Value, pod: Option<Value>) -> Result<Call, Failure> {
-        let document = yaml::read(MANIFEST.as_bytes(), Limits::MANIFEST).unwrap().remove(0);
-        let manifest = crate::manifest::parse(&document.root(), Path::new(".")).unwrap();
+        let manifest = crate::manifest::from_text(MANIFEST).unwrap().remove(0);
         let mut request =
             json!({"peer": {"origin": "https://dns.example.org"}, "method": "GET", "path": "/", "timeoutMs": 1000});
         request.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());

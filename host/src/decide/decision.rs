@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use super::ChangeBatch;
 use crate::model::{Change, Failure, Key, Kind, Level, Object, Plan, Progress, QueryText, Refusal, Role, Verdict};
 
 /// Objects are as the cache held them. The policy was handed only the fields that it needs.
@@ -58,6 +59,8 @@ pub struct Attempt {
     pub refusals: Vec<Refusal>,
     pub released: bool,
     pub calls: BTreeMap<String, Progress>,
+    #[serde(skip_serializing_if = "ChangeBatch::says_nothing")]
+    pub changes: ChangeBatch,
 }
 
 /// The clock and the randomness of one call.

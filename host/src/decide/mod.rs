@@ -1,5 +1,6 @@
 //! Asks policies, and checks what they answer. Synchronous and free of I/O: `run`, `test` and `replay` share it.
 
+mod changes;
 mod check;
 mod check_call;
 mod check_patch;
@@ -13,6 +14,7 @@ mod session;
 #[cfg(test)]
 mod tests;
 
+pub use changes::{ChangeBatch, RoutedChange};
 pub use check::{CheckedPlan, Step, check};
 pub use check_call::{Call, Destination};
 pub use decision::{Answer, Attempt, Decision, Input, Moment, Read, Seed};

@@ -21,6 +21,14 @@ impl Fields {
         Ok(fields)
     }
 
+    pub fn identity_and<'a>(paths: impl IntoIterator<Item = &'a FieldPath>) -> Self {
+        let mut fields = Self::identity();
+        for path in paths {
+            fields.add(&Self::at(&path.0));
+        }
+        fields
+    }
+
     /// What every policy is handed.
     pub fn identity() -> Self {
         let mut fields = Self::metadata(&["name", "namespace", "uid", "deletionTimestamp"]);
@@ -44,7 +52,9 @@ impl Fields {
 
     fn metadata(names: &[&str]) -> Self {
         let mut fields = Self::Only(Vec::new());
-        names.iter().for_each(|name| fields.add(&Self::at(&["metadata", name])));
+        for name in names {
+            fields.add(&Self::at(&["metadata", name]));
+        }
         fields
     }
 

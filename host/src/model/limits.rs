@@ -20,6 +20,16 @@ pub const LOG_LINES_PER_CALL: usize = 100_000;
 pub const LOG_LINE_BYTES: usize = 4096;
 /// A selector, a field path, or a key's namespace or name.
 pub const TEXT_BYTES: usize = 16 << 10;
+/// The document of a search.
+pub const SEARCH_BYTES: usize = 1 << 20;
+/// The parts of a filter, and the paths of an order or a sum. Each may cost a pass over every object.
+pub const SEARCH_PARTS: usize = 64;
+/// A page ends with the result that takes it past this.
+pub const PAGE_BYTES: usize = 1 << 20;
+/// One call is handed this many changes, or fewer once they fill a page.
+pub const CHANGES_PER_CALL: usize = 1_000;
+/// For all keys of a controller. Kubernetes supports 150,000 Pods in a cluster.
+pub const CHANGES_KEPT: usize = 200_000;
 pub const PATH_DEPTH: usize = 64;
 pub const SHORTEST_TIMER: Duration = Duration::from_millis(100);
 pub const LONGEST_TIMER: Duration = Duration::from_secs(10 * 366 * 24 * 3600);

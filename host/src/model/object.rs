@@ -12,19 +12,19 @@ use super::{Fields, Key, Kind};
 
 /// Cheap to clone. Never holds `managedFields`.
 #[derive(Clone)]
-pub struct Object(Arc<Stored>);
+pub struct Object(Arc<CachedObject>);
 
-struct Stored {
+struct CachedObject {
     /// Starts with `apiVersion` and `kind` and has no `resourceVersion`, so that equal content is equal text.
     content: Box<str>,
     key: Key,
-    version: Version,
+    version: ResourceVersion,
     uid: Range<u32>,
     /// Just inside the opening brace of `metadata`.
     metadata: u32,
 }
 
-enum Version {
+enum ResourceVersion {
     Number(u64),
     /// Some aggregated API servers do not count.
     Opaque(Box<str>),
@@ -43,7 +43,7 @@ impl Object {
         // Manifests allow no character in a kind that JSON would escape.
         out.extend([r#"{"apiVersion":""#, &kind.api_version, r#"","kind":""#, &kind.kind, "\""]);
         let mut found = None;
-        scanner.eat(b'{').then_some(())?;
+        scanner.require(b'{')?;
         while let Some(name) = scanner.member()? {
             match name {
                 r#""apiVersion""# | r#""kind""# => drop(scanner.value()?),
@@ -54,18 +54,20 @@ impl Object {
         out.push('}');
         let Metadata { name, namespace, version, uid, start } = found?;
         let version = match version.parse() {
-            Ok(number) if !version.starts_with(['0', '+']) => Version::Number(number),
-            _ => Version::Opaque(version.into()),
+            Ok(number) if !version.starts_with(['0', '+']) => ResourceVersion::Number(number),
+            _ => ResourceVersion::Opaque(version.into()),
         };
         let key = Key::new(namespace.as_deref(), &name?);
-        Some(Self(Arc::new(Stored { content: out.as_str().into(), key, version, uid, metadata: start })))
+        Some(Self(Arc::new(CachedObject { content: out.as_str().into(), key, version, uid, metadata: start })))
     }
 
     /// The whole of `value`, which names its own kind.
     pub fn from_value(value: &Value) -> Option<Self> {
         let kind = Kind::new(value["apiVersion"].as_str()?, value["kind"].as_str()?);
         let plain = |text: &str| !text.contains(|c: char| c == '"' || c == '\\' || c.is_control());
-        (plain(&kind.api_version) && plain(&kind.kind)).then_some(())?;
+        if !plain(&kind.api_version) || !plain(&kind.kind) {
+            return None;
+        }
         Self::parse(&kind, &value.to_string(), &Fields::All)
     }
 
@@ -80,15 +82,15 @@ impl Object {
     /// The `resourceVersion` as a number that grows within one kind, or 0 where the server's is no number.
     pub fn version(&self) -> u64 {
         match self.0.version {
-            Version::Number(number) => number,
-            Version::Opaque(_) => 0,
+            ResourceVersion::Number(number) => number,
+            ResourceVersion::Opaque(_) => 0,
         }
     }
 
     pub fn resource_version(&self) -> Cow<'_, str> {
         match &self.0.version {
-            Version::Number(number) => number.to_string().into(),
-            Version::Opaque(text) => Cow::Borrowed(text),
+            ResourceVersion::Number(number) => number.to_string().into(),
+            ResourceVersion::Opaque(text) => Cow::Borrowed(text),
         }
     }
 
@@ -107,7 +109,7 @@ impl Object {
     /// The JSON text that a policy with these needs is handed.
     pub fn show(&self, fields: &Fields) -> String {
         let wants_version = fields.below("metadata").and_then(|metadata| metadata.below("resourceVersion")).is_some();
-        if !wants_version || matches!(&self.0.version, Version::Opaque(text) if text.is_empty()) {
+        if !wants_version || matches!(&self.0.version, ResourceVersion::Opaque(text) if text.is_empty()) {
             return fields.project(self.content()).unwrap_or_default();
         }
         let (head, tail) = self.content().split_at(self.0.metadata as usize);
@@ -157,9 +159,46 @@ impl Object {
         self.owners().filter_map(|owner| scan::string_at(owner, &["uid"]))
     }
 
+    pub fn owner_kinds(&self) -> impl Iterator<Item = Cow<'_, str>> {
+        self.owners().filter_map(|owner| scan::string_at(owner, &["kind"]))
+    }
+
     /// The raw reference that has `controller: true`.
     pub fn controller(&self) -> Option<&str> {
         self.owners().find(|owner| scan::at(owner, &["controller"]) == Some("true"))
+    }
+}
+
+/// One entry of `metadata.ownerReferences`. What it lacks is empty, and so names nothing.
+#[derive(Default)]
+pub struct OwnerReference<'a> {
+    pub api_version: Cow<'a, str>,
+    pub kind: Cow<'a, str>,
+    pub name: Cow<'a, str>,
+    pub uid: Cow<'a, str>,
+    pub controller: bool,
+}
+
+impl<'a> OwnerReference<'a> {
+    /// From one of `Object::owners`.
+    pub fn read(raw: &'a str) -> Self {
+        let mut reference = Self::default();
+        for (name, value) in scan::members(raw) {
+            match (&*name, scan::string(value)) {
+                ("apiVersion", Some(text)) => reference.api_version = text,
+                ("kind", Some(text)) => reference.kind = text,
+                ("name", Some(text)) => reference.name = text,
+                ("uid", Some(text)) => reference.uid = text,
+                ("controller", _) => reference.controller = value == "true",
+                _ => {}
+            }
+        }
+        reference
+    }
+
+    /// Whether it names this very object, in any version of its kind.
+    pub fn is_to(&self, kind: &Kind, owner: &Object) -> bool {
+        self.uid == owner.uid() && self.name == owner.key().name() && kind.is_named_by(&self.api_version, &self.kind)
     }
 }
 
@@ -180,7 +219,7 @@ struct Metadata<'a> {
 
 impl<'a> Metadata<'a> {
     fn scan(scanner: &mut Scanner<'a>, fields: &Fields, out: &mut String) -> Option<Self> {
-        scanner.eat(b'{').then_some(())?;
+        scanner.require(b'{')?;
         out.push_str(r#","metadata":{"#);
         let start = u32::try_from(out.len()).ok()?;
         let mut found = Self { name: None, namespace: None, version: Cow::Borrowed(""), uid: 0..0, start };

@@ -3,7 +3,10 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use super::{limits, scan};
+use serde::Deserialize;
+
+use super::limits;
+use super::scan::{self, Scanner};
 
 /// A path through objects. It never enters a list.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -14,6 +17,11 @@ impl FieldPath {
         steps(text, false).map(Self)
     }
 
+    /// One member of `metadata`.
+    pub fn metadata(name: &str) -> Self {
+        Self(vec!["metadata".to_owned(), name.to_owned()])
+    }
+
     /// The field as a query compares it: a string's content, "" if absent or null, else its JSON.
     pub fn text_in<'a>(&self, json: &'a str) -> Cow<'a, str> {
         match scan::at(json, &self.0) {
@@ -21,6 +29,44 @@ impl FieldPath {
             Some(raw) => scan::string(raw).unwrap_or(Cow::Borrowed(raw)),
         }
     }
+}
+
+/// A path that enters each item of every list on its way, and so leads to any number of values.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct ValuePath(pub FieldPath);
+
+impl TryFrom<String> for ValuePath {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        steps(&text, true).map(|names| Self(FieldPath(names)))
+    }
+}
+
+impl ValuePath {
+    /// The raw values, without nulls.
+    pub fn values_in<'a>(&self, json: &'a str) -> Vec<&'a str> {
+        let mut values = Vec::new();
+        gather(Scanner::new(json), &self.0.0, &mut values);
+        values
+    }
+}
+
+/// A list in a list is one value, so the recursion is as deep as the path and input cannot drive it.
+fn gather<'a>(mut scanner: Scanner<'a>, names: &[String], values: &mut Vec<&'a str>) -> Option<()> {
+    let Some((name, rest)) = names.split_first() else {
+        values.extend(scanner.value().filter(|value| *value != "null"));
+        return Some(());
+    };
+    scanner.enter(name)?;
+    if !scanner.eat(b'[') {
+        return gather(scanner, rest, values);
+    }
+    while scanner.item()? {
+        gather(Scanner::new(scanner.value()?), rest, values);
+    }
+    Some(())
 }
 
 /// Splits a path into member names. With `lists`, a name may be followed by `[]`.
@@ -33,7 +79,7 @@ pub(super) fn steps(text: &str, lists: bool) -> Result<Vec<String>, String> {
     let mut rest = text;
     loop {
         if rest.starts_with('"') {
-            let raw = scan::Scanner::new(rest).value();
+            let raw = Scanner::new(rest).value();
             let Some((raw, name)) = raw.and_then(|raw| Some((raw, scan::string(raw)?))) else {
                 return problem("has an unfinished quote");
             };

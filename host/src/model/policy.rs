@@ -1,10 +1,11 @@
 //! The boundary between the host and a policy, free of WebAssembly.
 
 use std::fmt;
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Key, Kind, Plan, Progress, QueryText, Refusal};
+use super::{Key, Kind, Plan, Progress, QueryError, QueryText, Refusal};
 
 /// A configured policy. Calls block, and may come from several threads at once.
 pub trait Policy: Send + Sync {
@@ -25,6 +26,45 @@ pub trait Host: Send {
     fn released(&mut self) -> Result<bool, Failure>;
     fn progress_of(&mut self, id: &str) -> Result<Progress, Failure>;
     fn call_ids(&mut self) -> Result<Vec<String>, Failure>;
+
+    /// A host that has no view of the cluster, as while a module loads, has nothing to search.
+    fn searcher(&mut self) -> Result<&mut dyn Searcher, Failure> {
+        Err(Failure::new(FailureKind::Invalid, "searched where there is no cluster to ask"))
+    }
+
+    /// The events that were routed to the key, and whether they are all that there were.
+    fn changes(&mut self) -> Result<(Vec<Event>, bool), Failure> {
+        Ok((Vec::new(), false))
+    }
+}
+
+/// Each method takes the document of a `Search`. A page may end before its range does.
+pub trait Searcher {
+    fn count(&mut self, kind: &Kind, search: &str) -> Result<usize, SearchError>;
+    fn sum(&mut self, kind: &Kind, search: &str, paths: Vec<String>) -> Result<f64, SearchError>;
+    fn keys(&mut self, kind: &Kind, search: &str, page: Range<usize>) -> Result<Vec<Key>, SearchError>;
+    fn objects(&mut self, kind: &Kind, search: &str, page: Range<usize>) -> Result<Vec<String>, SearchError>;
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum SearchError {
+    /// Goes to the policy.
+    #[error(transparent)]
+    Malformed(#[from] QueryError),
+    /// Ends the call.
+    #[error(transparent)]
+    Failed(#[from] Failure),
+}
+
+impl SearchError {
+    /// Parts the two as the interface does, where the policy's error is text.
+    pub fn part<T>(result: Result<T, Self>) -> Result<Result<T, String>, Failure> {
+        match result {
+            Ok(answer) => Ok(Ok(answer)),
+            Err(Self::Malformed(error)) => Ok(Err(error.to_string())),
+            Err(Self::Failed(failure)) => Err(failure),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]

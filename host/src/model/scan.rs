@@ -40,6 +40,22 @@ impl<'a> Scanner<'a> {
         found
     }
 
+    /// Consumes `byte`, which must come next.
+    #[inline]
+    pub fn require(&mut self, byte: u8) -> Option<()> {
+        if self.eat(byte) { Some(()) } else { None }
+    }
+
+    /// Before an object: moves to the value of its member `name`.
+    #[inline]
+    pub fn enter(&mut self, name: &str) -> Option<()> {
+        self.require(b'{')?;
+        while !same(&string(self.member()??)?, name) {
+            self.value()?;
+        }
+        Some(())
+    }
+
     /// Inside an object: the next member's name, still quoted, or `Some(None)` at the closing brace.
     #[inline]
     pub fn member(&mut self) -> Option<Option<&'a str>> {
@@ -47,9 +63,12 @@ impl<'a> Scanner<'a> {
             return Some(None);
         }
         self.eat(b',');
-        (self.peek()? == b'"').then_some(())?;
+        if self.peek()? != b'"' {
+            return None;
+        }
         let name = self.value()?;
-        self.eat(b':').then_some(Some(name))
+        self.require(b':')?;
+        Some(Some(name))
     }
 
     /// Inside a list: whether another item follows.
@@ -172,7 +191,9 @@ pub fn members(raw: &str) -> impl Iterator<Item = (Cow<'_, str>, &str)> {
     let mut scanner = Scanner::new(raw);
     let is_object = scanner.eat(b'{');
     std::iter::from_fn(move || {
-        is_object.then_some(())?;
+        if !is_object {
+            return None;
+        }
         Some((string(scanner.member()??)?, scanner.value()?))
     })
     .fuse()
@@ -189,10 +210,7 @@ pub fn items(raw: &str) -> impl Iterator<Item = &str> {
 pub fn at<'a>(raw: &'a str, names: &[impl AsRef<str>]) -> Option<&'a str> {
     let mut scanner = Scanner::new(raw);
     for name in names {
-        scanner.eat(b'{').then_some(())?;
-        while !same(&string(scanner.member()??)?, name.as_ref()) {
-            scanner.value()?;
-        }
+        scanner.enter(name.as_ref())?;
     }
     scanner.value()
 }

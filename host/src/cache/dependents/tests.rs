@@ -61,6 +61,22 @@ fn an_event_looks_only_at_the_readers_that_it_wakes() {
 }
 
 #[test]
+fn a_numbered_name_reaches_its_own_reader_alone_whatever_the_selectors() {
+    let mut dependents = Dependents::default();
+    for id in 0..1000 {
+        let (prefix, labels) = (format!("data-db{id}-"), format!("!own-{id},shared in (a,b)"));
+        let text = json!({"namespace": "a", "namePrefix": prefix, "numbered": true, "labels": labels});
+        dependents.add_find(&id, &Kind::pod(), &query(text));
+    }
+    let named = |key| pod(key, json!({"labels": {"shared": "a"}}), json!({}));
+    let terms = dependents.terms(&Kind::pod(), Some(&named("a/data-db7-17")));
+    let looked_at = terms.iter().flat_map(|term| dependents.readers_of(*term)).count();
+    assert_eq!((dependents.shapes.len(), looked_at), (3, 1));
+    assert_eq!(woken(&dependents, Change::Created(named("a/data-db7-17"))), [7]);
+    assert!(woken(&dependents, Change::Created(named("a/data-db7-internal-0"))).is_empty());
+}
+
+#[test]
 fn exactly_those_are_woken_whose_answer_would_differ() {
     fn any(dice: &mut StdRng, choices: &[&'static str]) -> &'static str {
         choices.choose(dice).unwrap()
@@ -79,15 +95,19 @@ fn exactly_those_are_woken_whose_answer_would_differ() {
                     "namespace": any(dice, &["", "a", "b"]),
                     "labels": any(dice, &selectors),
                     "ownerUid": dice.random_bool(0.3).then(|| any(dice, &["o", "p"])),
+                    "ownerKind": dice.random_bool(0.3).then(|| any(dice, &["Job", "Pod"])),
+                    "namePrefix": any(dice, &["", "", "x", "x-", "x-1"]),
+                    "numbered": dice.random_bool(0.3),
                     "fields": Vec::from_iter(dice.random_bool(0.3).then(|| ["spec.node", any(dice, &["m", "n"])])),
                 }));
                 dependents.add_find(&id, &Kind::pod(), &query);
                 asked.push((id, query));
             }
-            let key = any(dice, &["a/x", "b/x"]);
+            let key = any(dice, &["a/x", "b/x", "a/x-1", "a/x-12", "a/x-y-1"]);
             let [before, after] = [(); 2].map(|()| {
                 let labels = json!({"app": any(dice, &["a", "b", "c"]), any(dice, &["tier", "other"]): "a"});
-                let metadata = json!({"labels": labels, "ownerReferences": [{"uid": any(dice, &["o", "p"])}]});
+                let owner = json!({"uid": any(dice, &["o", "p"]), "kind": any(dice, &["Job", "Pod"])});
+                let metadata = json!({"labels": labels, "ownerReferences": [owner]});
                 let object = pod(key, metadata, json!({"node": any(dice, &["m", "n"])}));
                 dice.random_bool(0.8).then_some(object)
             });

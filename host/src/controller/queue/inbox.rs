@@ -1,10 +1,10 @@
 //! Events that wait for predicates and mappers, so that a slow one stalls no watch.
 
 use std::collections::hash_map::Entry;
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 
 use super::fairness::Fairness;
-use crate::model::{Backoff, Change, Object, Time, digest};
+use crate::model::{Backoff, Change, Key, Object, Time, digest};
 
 /// Further updates of one object are merged into its last, unless that loses where the object belonged.
 const KEPT_PER_OBJECT: usize = 8;
@@ -34,11 +34,21 @@ pub struct Waiting {
     pub failures: u32,
     /// When its mapper first missed something.
     pub missed_at: Option<Time>,
+    /// It stands for an object that a list showed, and not for something that happened.
+    pub is_listed: bool,
+    /// The keys whose journal has it. A mapper that runs again names them again.
+    pub told: BTreeSet<Key>,
 }
 
 impl Waiting {
     pub fn new(source: usize, change: Change, arrival: Arrival) -> Self {
-        Self { source, change, arrival, failures: 0, missed_at: None }
+        let is_listed = matches!(arrival, Arrival::Start | Arrival::Resync);
+        Self { source, change, arrival, failures: 0, missed_at: None, is_listed, told: BTreeSet::new() }
+    }
+
+    /// A merged event spans both, so it would tell a key again of what it has heard.
+    fn can_merge(&self, other: &Self) -> bool {
+        self.told.is_empty() && other.told.is_empty()
     }
 
     fn id(&self) -> u64 {
@@ -68,10 +78,11 @@ impl Waiting {
 
     fn absorb(&mut self, other: &Self) {
         let (oldest, newest) = self.span(other);
-        self.change = match self.change {
+        let change = match self.change {
             Change::Deleted(_) => Change::Deleted(newest.clone()),
             _ => Change::Updated(oldest.clone(), newest.clone()),
         };
+        (self.change, self.is_listed) = (change, self.is_listed && other.is_listed);
     }
 }
 
@@ -93,7 +104,9 @@ pub struct Inbox {
 impl Inbox {
     pub fn push(&mut self, event: Waiting) {
         let (count, last) = self.per_object.entry(event.id()).or_default();
-        if *count >= KEPT_PER_OBJECT && (*count >= MOST_PER_OBJECT || self.fresh[*last - self.taken].is_beside(&event))
+        if *count >= KEPT_PER_OBJECT
+            && self.fresh[*last - self.taken].can_merge(&event)
+            && (*count >= MOST_PER_OBJECT || self.fresh[*last - self.taken].is_beside(&event))
         {
             let merged = &mut self.fresh[*last - self.taken];
             merged.absorb(&event);
@@ -117,6 +130,7 @@ impl Inbox {
     pub fn retry(&mut self, mut event: Waiting, now: Time) {
         let slots = self.retries_of.entry(event.id()).or_default();
         if let Some(earlier) = slots.last().and_then(|slot| self.retries.get_mut(slot))
+            && earlier.can_merge(&event)
             && (slots.len() >= MOST_PER_OBJECT || earlier.is_beside(&event))
         {
             return earlier.absorb(&event);

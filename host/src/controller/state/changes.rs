@@ -13,6 +13,7 @@ use super::parts::State;
 use super::schedule::Work;
 use crate::cache::{Informer, Known, Unechoed};
 use crate::controller::queue::{Arrival, Cause, Waiting};
+use crate::decide::{ChangeBatch, Decision, Input, RoutedChange};
 use crate::manifest::{Section, Source};
 use crate::model::{Change, Fields, Key, Kind, Object, Target, Time};
 
@@ -98,6 +99,48 @@ impl State {
         keys
     }
 
+    /// Keeps an event for the keys that it was routed to, if the reconciler asks for its kind.
+    pub fn note_routed(&mut self, keys: &[Key], kind: &Kind, event: &mut Waiting) {
+        if !self.wiring.program.wants_changes(kind) {
+            return;
+        }
+        for key in keys {
+            if event.is_listed {
+                self.journal.note_gap(key);
+            } else if event.told.insert(key.clone()) {
+                self.journal.push(key, RoutedChange { kind: kind.clone(), change: event.change.clone() });
+            }
+        }
+    }
+
+    /// What the key's reconciler is to be told of now.
+    pub fn changes_for(&mut self, key: &Key) -> ChangeBatch {
+        let program = &self.wiring.program;
+        let mut wanted = self.wiring.sources().iter().filter(|source| program.wants_changes(&source.kind)).peekable();
+        if wanted.peek().is_none() {
+            self.journal.forget(key);
+            return ChangeBatch::default();
+        }
+        // The changes under `reads` are routed nowhere.
+        if wanted.any(|source| source.section == Section::Reads) {
+            self.journal.note_gap(key);
+        }
+        self.journal.batch(key)
+    }
+
+    /// The decision's plan is applied, so the changes that it was handed are done with.
+    pub fn acknowledge_changes(&mut self, decision: &Decision, now: Time) {
+        let Input::Reconcile { key, object, attempt } = &decision.input else { return };
+        match self.journal.acknowledge(key, &attempt.changes, &decision.reads) {
+            Some(RoutedChange { kind, change }) if !self.schedule.queue().waits(key).queued => {
+                self.schedule.wake(key, Cause::Event(Target::new(kind, change.object().key())), now);
+            }
+            // No deletion will come to end the journal of a key with no object.
+            None if object.is_none() || attempt.released => self.journal.forget(key),
+            _ => {}
+        }
+    }
+
     fn map_again(&mut self, kind: &Kind, change: &Change) {
         if self.mappers.is_empty() {
             return;
@@ -140,6 +183,7 @@ impl State {
     /// A list has replaced a store of this source.
     pub fn relisted(&mut self, source: usize, now: Time) {
         let kind = self.wiring.sources()[source].kind.clone();
+        self.journal.forget_versions(&kind);
         for entry in self.own_writes.relisted(self.wiring.informers_of(&kind), &kind) {
             self.make_up_for_skipped(&kind, &entry, now);
         }
@@ -196,6 +240,7 @@ impl State {
             return;
         }
         self.records.forget_objectless();
+        self.journal.note_gap_for_all();
         for (source, informers) in wiring.informers.iter().enumerate() {
             if wiring.sources()[source].section != Section::Reads {
                 let mut objects = Vec::new();

@@ -6,12 +6,14 @@
 //! | `records` | Each key's reads wake it, and its record goes once there is nothing to remember |
 //! | `mappers` | An event whose mapper missed an object is routed again when that object arrives |
 //! | `schedule` | Each event and each woken key is handed out, and no key twice at once |
+//! | `journal` | A reconciler that asks for changes hears of each once, or is told of a gap |
 //! | `calls` | Each HTTP call ends in a result or a cancellation |
 //!
 //! No part knows of another. `parts` joins them, and `changes`, `overlap` and `reload` hold what concerns several.
 
 mod calls;
 mod changes;
+mod journal;
 mod ledger;
 mod mappers;
 mod memo;

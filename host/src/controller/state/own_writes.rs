@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::memo::{Memo, Memos};
-use crate::cache::{Informer, Known, Overlay, Search, Unechoed};
+use crate::cache::{Informer, Known, Overlay, OverlayQuery, Unechoed};
 use crate::model::{Key, Kind, Object, Query, Target, Time};
 
 #[derive(Default)]
@@ -26,7 +26,7 @@ impl OwnWrites {
         &self.overlay
     }
 
-    pub fn search(&self, kind: &Kind, query: &Query) -> Search {
+    pub fn search(&self, kind: &Kind, query: &Query) -> OverlayQuery {
         self.overlay.search(kind, query)
     }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::calls::Calls;
+use super::journal::Journal;
 use super::ledger::Ledger;
 use super::mappers::WaitingMappers;
 use super::own_writes::OwnWrites;
@@ -19,6 +20,7 @@ pub struct State {
     pub records: KeyRecords,
     pub mappers: WaitingMappers,
     pub schedule: Schedule,
+    pub journal: Journal,
     pub calls: Calls,
 }
 
@@ -30,6 +32,7 @@ impl State {
             own_writes: OwnWrites::default(),
             records: KeyRecords::default(),
             mappers: WaitingMappers::default(),
+            journal: Journal::default(),
             calls: Calls::default(),
         }
     }

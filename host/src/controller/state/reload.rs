@@ -19,6 +19,7 @@ impl State {
         for event in self.schedule.take_events().into_iter().chain(self.mappers.take_all()) {
             self.inherit(&earlier.sources()[event.source], &event);
         }
+        self.journal.note_gap_for_all();
         self.schedule.resync_after(self.wiring.program.manifest.resync, now);
         earlier
     }
@@ -26,7 +27,7 @@ impl State {
     /// Hands an event that an earlier version of the controller had not finished with to this one.
     pub fn inherit(&mut self, earlier: &Source, event: &Waiting) {
         for source in self.wiring.successors(earlier) {
-            self.schedule.push_event(Waiting::new(source, event.change.clone(), event.arrival));
+            self.schedule.push_event(Waiting { source, failures: 0, missed_at: None, ..event.clone() });
         }
     }
 
@@ -84,7 +85,9 @@ impl State {
                 if change.after().is_none() {
                     self.observe(index, &change, now);
                 } else if source.section == Section::Watches {
-                    self.schedule.push_event(Waiting::new(index, change, Arrival::Watch));
+                    // A field that only the new informer keeps would look as if it had just been set.
+                    let is_listed = !fields.covers(wiring.program.reconciler().fields_of(&source.kind));
+                    self.schedule.push_event(Waiting { is_listed, ..Waiting::new(index, change, Arrival::Watch) });
                 }
             }
         }

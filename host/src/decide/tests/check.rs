@@ -1,11 +1,9 @@
-use std::path::Path;
 use std::time::Duration;
 
 use rand::prelude::*;
 
 use super::*;
 use crate::decide::{Answer, Attempt, CheckedPlan, Decision, Input, Moment, Read, Seed, Step, View, check};
-use crate::manifest::yaml::{self, Limits};
 use crate::manifest::{self, Verb};
 use crate::model::{Failure, FailureKind, KindInfo, Outcome, Plan, Query, limits};
 
@@ -39,8 +37,7 @@ impl View for EmptyCache {
 
 /// The call was handed the Widget `a/x`, and read the Widget `a/y` and its Part `a/taken`.
 fn checked_plan(verbs: &[Verb], plan: Plan) -> Result<CheckedPlan, Failure> {
-    let document = yaml::read(MANIFEST.as_bytes(), Limits::MANIFEST).unwrap().remove(0);
-    let mut manifest = manifest::parse(&document.root(), Path::new("")).unwrap();
+    let mut manifest = manifest::from_text(MANIFEST).unwrap().remove(0);
     let granted = manifest.sources.iter().map(|source| (source.kind.clone(), verbs.iter().copied().collect()));
     manifest.writes = granted.collect();
     let read = |kind, key, more| Read::Get {

@@ -1,15 +1,17 @@
 //! Passes a policy's questions on to the call's `Host`.
 
+use std::ops::Range;
+
 use wasmtime::Result;
 use wasmtime::component::{HasSelf, Linker};
 
-use super::wit::trimtab::policy::{attempt, host, http, types};
+use super::wit::trimtab::policy::{attempt, changes, host, http, search, types};
 use super::{key, kind, short, wit};
-use crate::model::{Level, Progress, QueryText, Refusal, limits};
+use crate::model::{Event, Key, Kind, Level, Progress, QueryText, Refusal, SearchError, Searcher, limits};
 use crate::wasm::state::State;
 
 pub fn add_to_linker(linker: &mut Linker<State>) -> Result<()> {
-    wit::Policy::add_to_linker::<_, HasSelf<_>>(linker, |state| state)
+    wit::FullPolicy::add_to_linker::<_, HasSelf<_>>(linker, |state| state)
 }
 
 impl State {
@@ -18,6 +20,15 @@ impl State {
             return Err(super::oversized("a request for randomness", limits::RANDOM_BYTES_PER_CALL, "bytes").into());
         }
         Ok(self.host()?.random(length as usize)?)
+    }
+
+    fn search<T>(
+        &mut self,
+        of: &types::Kind,
+        ask: impl FnOnce(&mut dyn Searcher, &Kind) -> Result<T, SearchError>,
+    ) -> Result<Result<T, String>> {
+        let kind = kind(of)?;
+        Ok(self.discounted(|host| SearchError::part(ask(host.searcher()?, &kind)))?)
     }
 }
 
@@ -32,7 +43,8 @@ impl host::Host for State {
 
     fn find(&mut self, of: types::Kind, query: host::Query) -> Result<Result<Vec<String>, String>> {
         let host::Query { namespace, labels, owner_uid, fields } = query;
-        Ok(self.reader()?.find(&kind(&of)?, &QueryText { namespace, labels, owner_uid, fields })?)
+        let query = QueryText { namespace, labels, owner_uid, fields, ..QueryText::default() };
+        Ok(self.reader()?.find(&kind(&of)?, &query)?)
     }
 
     fn now_ms(&mut self) -> Result<u64> {
@@ -54,11 +66,61 @@ impl host::Host for State {
     }
 }
 
+impl search::Host for State {
+    fn count(&mut self, of: types::Kind, search: String) -> Result<Result<u32, String>> {
+        // The limit on bytes read keeps a count far below 2^32.
+        self.search(&of, |searcher, kind| Ok(searcher.count(kind, &search)? as u32))
+    }
+
+    fn sum(&mut self, of: types::Kind, search: String, paths: Vec<String>) -> Result<Result<f64, String>> {
+        self.search(&of, |searcher, kind| searcher.sum(kind, &search, paths))
+    }
+
+    fn keys(
+        &mut self,
+        of: types::Kind,
+        search: String,
+        start: u32,
+        limit: u32,
+    ) -> Result<Result<Vec<types::Key>, String>> {
+        self.search(&of, |searcher, kind| {
+            Ok(searcher.keys(kind, &search, page(start, limit))?.iter().map(Into::into).collect())
+        })
+    }
+
+    fn objects(
+        &mut self,
+        of: types::Kind,
+        search: String,
+        start: u32,
+        limit: u32,
+    ) -> Result<Result<Vec<String>, String>> {
+        self.search(&of, |searcher, kind| searcher.objects(kind, &search, page(start, limit)))
+    }
+}
+
+fn page(start: u32, limit: u32) -> Range<usize> {
+    start as usize..start.saturating_add(limit) as usize
+}
+
+impl changes::Host for State {
+    fn pending(&mut self) -> Result<changes::Batch> {
+        let (events, complete) = self.reader()?.changes()?;
+        let event = |Event { kind, key, before, after }| types::Event {
+            kind: (&kind).into(),
+            key: (&key).into(),
+            before,
+            after,
+        };
+        Ok(changes::Batch { events: events.into_iter().map(event).collect(), complete })
+    }
+}
+
 impl attempt::Host for State {
     fn refusals(&mut self) -> Result<Vec<attempt::Refusal>> {
         let refusal = |Refusal { target, code, reason, message }| attempt::Refusal {
-            kind: types::Kind { api_version: target.kind.api_version.to_string(), kind: target.kind.kind.to_string() },
-            key: types::Key { namespace: target.key.namespace().map(str::to_owned), name: target.key.name().into() },
+            kind: (&target.kind).into(),
+            key: (&target.key).into(),
             code,
             reason,
             message,
@@ -85,5 +147,17 @@ impl attempt::Host for State {
 
     fn call_ids(&mut self) -> Result<Vec<String>> {
         Ok(self.reader()?.call_ids()?)
+    }
+}
+
+impl From<&Kind> for types::Kind {
+    fn from(kind: &Kind) -> Self {
+        Self { api_version: kind.api_version.to_string(), kind: kind.kind.to_string() }
+    }
+}
+
+impl From<&Key> for types::Key {
+    fn from(key: &Key) -> Self {
+        Self { namespace: key.namespace().map(str::to_owned), name: key.name().to_owned() }
     }
 }

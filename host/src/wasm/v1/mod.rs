@@ -11,13 +11,14 @@ pub use results::{keys, plan, verdict};
 
 use self::wit::exports::trimtab::policy::{predicate, reconciler};
 use self::wit::trimtab::policy::types;
-use super::INTERFACE;
 use crate::model::{Event, Failure, FailureKind, Key, Kind, Role, limits};
 
 mod wit {
-    wasmtime::component::bindgen!({ path: "wit", world: "policy", imports: { default: trappable } });
+    wasmtime::component::bindgen!({ path: "wit", world: "full-policy", imports: { default: trappable } });
 }
 
+/// The version of `wit/policy.wit`.
+pub const INTERFACE: &str = "trimtab:policy@1.1.0";
 pub const PACKAGE: &str = "trimtab:policy/";
 
 /// What a function returns that may fail.
@@ -46,6 +47,7 @@ where
     Params: ComponentNamedList + Lower,
     Results: ComponentNamedList + Lift,
 {
+    // Wasmtime finds the export of any version that is compatible with this one.
     let Some(instance) = component.get_export_index(None, format!("{PACKAGE}{interface}@1.0.0")) else {
         return Ok(None);
     };

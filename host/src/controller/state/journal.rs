@@ -1,0 +1,180 @@
+//! The events that each key's reconciler has yet to hear of, where it asks for that.
+//!
+//! An event is kept from when it is routed until a call that was handed it has its plan applied. A batch is complete
+//! if every change since the last one is in it or in a later one. Otherwise there is a gap: the host has started or
+//! listed, or has had to drop events. The reconciler then has only the present state to go by, and the cache runs ahead
+//! of routing. So an event that is no newer than what such a call read is dropped, or it would be counted twice.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use crate::decide::{ChangeBatch, Read, RoutedChange};
+use crate::model::{Key, Kind, Object, limits};
+
+#[derive(Default)]
+pub struct Journal {
+    keys: BTreeMap<Key, KeyJournal>,
+    /// The events of all keys.
+    kept: usize,
+}
+
+#[derive(Default)]
+struct KeyJournal {
+    events: VecDeque<RoutedChange>,
+    /// No gap has opened since the last batch was taken.
+    is_continuous: bool,
+    /// The last batch had a gap, and no plan has been applied since.
+    has_open_gap: bool,
+    /// For each kind, the newest version that a call with a gap has read.
+    read_up_to: BTreeMap<Kind, u64>,
+}
+
+fn was_read(read_up_to: &BTreeMap<Kind, u64>, event: &RoutedChange) -> bool {
+    let version = event.change.after().map_or(0, Object::version);
+    version != 0 && read_up_to.get(&event.kind).is_some_and(|newest| version <= *newest)
+}
+
+impl Journal {
+    pub fn push(&mut self, key: &Key, event: RoutedChange) {
+        let journal = self.keys.entry(key.clone()).or_default();
+        if self.kept >= limits::CHANGES_KEPT {
+            journal.is_continuous = false;
+        } else if !was_read(&journal.read_up_to, &event) {
+            journal.events.push_back(event);
+            self.kept += 1;
+        }
+    }
+
+    pub fn note_gap(&mut self, key: &Key) {
+        if let Some(journal) = self.keys.get_mut(key) {
+            journal.is_continuous = false;
+        }
+    }
+
+    pub fn note_gap_for_all(&mut self) {
+        for journal in self.keys.values_mut() {
+            journal.is_continuous = false;
+        }
+    }
+
+    /// After a list. A server that was restored from a backup counts from lower down.
+    pub fn forget_versions(&mut self, kind: &Kind) {
+        for journal in self.keys.values_mut() {
+            journal.read_up_to.remove(kind);
+        }
+    }
+
+    /// The oldest events. They stay until `acknowledge`.
+    pub fn batch(&mut self, key: &Key) -> ChangeBatch {
+        let journal = self.keys.entry(key.clone()).or_default();
+        journal.has_open_gap |= !std::mem::replace(&mut journal.is_continuous, true);
+        let (mut events, mut bytes) = (Vec::new(), 0);
+        for event in journal.events.iter().take(limits::CHANGES_PER_CALL) {
+            events.push(event.clone());
+            bytes += event.contents().into_iter().flatten().map(str::len).sum::<usize>();
+            if bytes >= limits::PAGE_BYTES {
+                break;
+            }
+        }
+        ChangeBatch { events, complete: !journal.has_open_gap }
+    }
+
+    /// The plan of the call that had this batch and these reads is applied. Returns the next event, if one waits.
+    pub fn acknowledge(&mut self, key: &Key, batch: &ChangeBatch, reads: &[Read]) -> Option<&RoutedChange> {
+        let journal = self.keys.get_mut(key)?;
+        self.kept -= journal.events.len();
+        journal.events.drain(..batch.events.len());
+        if std::mem::take(&mut journal.has_open_gap) {
+            for read in reads {
+                if let Some(version) = read.objects().iter().map(Object::version).max() {
+                    let newest = journal.read_up_to.entry(read.kind().clone()).or_default();
+                    *newest = version.max(*newest);
+                }
+            }
+            journal.events.retain(|event| !was_read(&journal.read_up_to, event));
+        }
+        journal.events.shrink_to(2 * journal.events.len());
+        self.kept += journal.events.len();
+        journal.events.front()
+    }
+
+    pub fn forget(&mut self, key: &Key) {
+        if let Some(journal) = self.keys.remove(key) {
+            self.kept -= journal.events.len();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::model::Change;
+
+    fn pod(version: u64) -> Object {
+        let metadata = json!({"name": "a", "uid": "u", "resourceVersion": version.to_string()});
+        Object::from_value(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata})).unwrap()
+    }
+
+    fn key() -> Key {
+        Key::parse("a/owner")
+    }
+
+    fn push(journal: &mut Journal, versions: impl IntoIterator<Item = u64>) {
+        for version in versions {
+            journal.push(&key(), RoutedChange { kind: Kind::pod(), change: Change::Created(pod(version)) });
+        }
+    }
+
+    /// One reconcile that reads this version, and succeeds. Returns what it was handed.
+    fn reconcile(journal: &mut Journal, read: Option<u64>) -> (Vec<u64>, bool) {
+        let batch = journal.batch(&key());
+        journal.acknowledge(&key(), &batch, &[Read::Get { kind: Kind::pod(), key: key(), object: read.map(pod) }]);
+        (batch.events.iter().map(|event| event.change.object().version()).collect(), batch.complete)
+    }
+
+    #[test]
+    fn events_and_a_gap_stay_until_a_plan_is_applied() {
+        let mut journal = Journal::default();
+        push(&mut journal, [1, 2]);
+        let failed = journal.batch(&key());
+        assert_eq!(journal.batch(&key()), failed);
+        assert_eq!(reconcile(&mut journal, None), (vec![1, 2], false));
+        assert_eq!(reconcile(&mut journal, None), (vec![], true));
+    }
+
+    #[test]
+    fn what_comes_during_a_call_is_for_the_next() {
+        let mut journal = Journal::default();
+        let batch = journal.batch(&key());
+        push(&mut journal, [1]);
+        journal.note_gap(&key());
+        assert!(journal.acknowledge(&key(), &batch, &[]).is_some());
+        assert_eq!(reconcile(&mut journal, None), (vec![1], false));
+    }
+
+    #[test]
+    fn only_a_call_with_a_gap_stands_in_for_the_events_that_it_has_read() {
+        let mut journal = Journal::default();
+        reconcile(&mut journal, Some(5));
+        push(&mut journal, [5, 6]);
+        assert_eq!(reconcile(&mut journal, Some(7)), (vec![6], true));
+        push(&mut journal, [7]);
+        assert_eq!(reconcile(&mut journal, None), (vec![7], true));
+    }
+
+    #[test]
+    fn a_flood_comes_in_batches_and_past_the_limit_leaves_a_gap() {
+        let mut journal = Journal::default();
+        reconcile(&mut journal, None);
+        let event = RoutedChange { kind: Kind::pod(), change: Change::Created(pod(1)) };
+        for _ in 0..=limits::CHANGES_KEPT {
+            journal.push(&key(), event.clone());
+        }
+        let (handed, complete) = reconcile(&mut journal, None);
+        assert_eq!((handed.len(), complete), (limits::CHANGES_PER_CALL, false));
+        assert_eq!(journal.kept, limits::CHANGES_KEPT - limits::CHANGES_PER_CALL);
+        journal.forget(&key());
+        assert_eq!(journal.kept, 0);
+    }
+}

@@ -1,0 +1,76 @@
+//! The events that a reconciler is told of, in the form that recordings and cases hold.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::model::{Change, Kind, Object};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ChangeBatch {
+    pub events: Vec<RoutedChange>,
+    /// No change since the key's last batch is missing, or will be.
+    pub complete: bool,
+}
+
+impl ChangeBatch {
+    /// As it is for a reconciler that asks for no changes.
+    pub fn says_nothing(&self) -> bool {
+        self.events.is_empty() && !self.complete
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(into = "Sides", try_from = "Sides")]
+pub struct RoutedChange {
+    pub kind: Kind,
+    pub change: Change,
+}
+
+impl RoutedChange {
+    pub fn contents(&self) -> [Option<&str>; 2] {
+        [self.change.before(), self.change.after()].map(|side| side.map(Object::content))
+    }
+}
+
+impl PartialEq for RoutedChange {
+    fn eq(&self, other: &Self) -> bool {
+        self.contents() == other.contents()
+    }
+}
+
+impl Eq for RoutedChange {}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Sides {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    before: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    after: Option<Value>,
+}
+
+impl From<RoutedChange> for Sides {
+    fn from(RoutedChange { change, .. }: RoutedChange) -> Self {
+        Self { before: change.before().map(Object::to_value), after: change.after().map(Object::to_value) }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("a change needs `before` or `after`, each an object with `apiVersion`, `kind` and a name")]
+pub struct NotAChange;
+
+impl TryFrom<Sides> for RoutedChange {
+    type Error = NotAChange;
+
+    fn try_from(Sides { before, after }: Sides) -> Result<Self, NotAChange> {
+        let object = |value: &Value| Object::from_value(value).ok_or(NotAChange);
+        let (value, change) = match (&before, &after) {
+            (Some(before), Some(after)) => (after, Change::Updated(object(before)?, object(after)?)),
+            (None, Some(after)) => (after, Change::Created(object(after)?)),
+            (Some(before), None) => (before, Change::Deleted(object(before)?)),
+            (None, None) => return Err(NotAChange),
+        };
+        Ok(Self { kind: Kind::deserialize(value).map_err(|_| NotAChange)?, change })
+    }
+}

@@ -1,0 +1,165 @@
+//! The reads of one call. Each is held to the manifest's grants and to the limits, and is noted once: a repeated
+//! question gets its first answer, so a call sees nothing change under it and can be replayed.
+
+use std::collections::HashMap;
+
+use crate::decide::{Read, ungranted};
+use crate::manifest::{LoadedPolicy, Source};
+use crate::model::{
+    Failure, FailureKind, FieldPath, Fields, Key, Kind, KindInfo, Object, Query, QueryError, QueryText, SearchError,
+    Target, limits, truncated,
+};
+
+/// The host keeps each question in several forms, since it is also indexed and tracked.
+const COPIES_OF_A_QUESTION: usize = 4;
+
+/// Where answers come from: the cache, or a recording. It is asked only what the manifest grants.
+pub trait View: Send {
+    fn kind_info(&self, kind: &Kind) -> KindInfo;
+    fn get(&mut self, kind: &Kind, key: &Key) -> Result<Option<Object>, Failure>;
+    /// In key order.
+    fn find(&mut self, kind: &Kind, query: &Query) -> Result<Vec<Object>, Failure>;
+    /// The policy has answered, and further questions come from the check of its plan.
+    fn begin_check(&mut self) {}
+}
+
+pub(super) struct CallReader<'a> {
+    pub sources: &'a [Source],
+    pub policy: &'a LoadedPolicy,
+    view: &'a mut dyn View,
+    /// The reconciled object, which a `get` must not contradict.
+    subject: Option<&'a (Kind, Object)>,
+    reads: Vec<Read>,
+    /// Indexes into `reads`.
+    gets: HashMap<Target, usize>,
+    finds: HashMap<(Kind, QueryText), usize>,
+    questions: usize,
+    bytes: usize,
+}
+
+impl<'a> CallReader<'a> {
+    pub fn new(
+        sources: &'a [Source],
+        policy: &'a LoadedPolicy,
+        view: &'a mut dyn View,
+        subject: Option<&'a (Kind, Object)>,
+    ) -> Self {
+        let (reads, gets, finds) = Default::default();
+        Self { sources, policy, view, subject, reads, gets, finds, questions: 0, bytes: 0 }
+    }
+
+    pub fn into_reads(self) -> Vec<Read> {
+        self.reads
+    }
+
+    pub fn get(&mut self, kind: &Kind, key: &Key) -> Result<Option<Object>, Failure> {
+        let kind_info = self.view.kind_info(kind);
+        let target = Target::new(kind, &kind_info.scoped(key));
+        self.permit(kind, target.key.namespace(), false)?;
+        if !target.key.is_address() || kind_info.namespaced && target.key.namespace().is_none() {
+            return Ok(None);
+        }
+        if let Some(read) = self.gets.get(&target) {
+            return Ok(self.reads[*read].objects().first().cloned());
+        }
+        let object = match self.subject {
+            Some((ours, object)) if ours == kind && *object.key() == target.key => Some(object.clone()),
+            _ => self.view.get(kind, &target.key)?,
+        };
+        self.charge_question(key.name().len())?;
+        self.reads.push(Read::Get { kind: kind.clone(), key: target.key.clone(), object: object.clone() });
+        self.gets.insert(target, self.reads.len() - 1);
+        Ok(object)
+    }
+
+    pub fn find(&mut self, kind: &Kind, text: QueryText) -> Result<Vec<Object>, SearchError> {
+        let text = self.scoped(kind, text);
+        self.permit(kind, text.namespace.as_deref(), true)?;
+        let question = (kind.clone(), text);
+        if let Some(read) = self.finds.get(&question) {
+            return Ok(self.reads[*read].objects().to_vec());
+        }
+        let text = &question.1;
+        let objects = self.view.find(kind, &self.parse(kind, text)?)?;
+        let labels = text.labels.as_ref().map_or(0, String::len);
+        self.charge_question(text.bytes_beside_labels() + labels + size_of_val(&*text.fields))?;
+        self.charge(size_of_val(&*objects))?;
+        self.reads.push(Read::Find { kind: kind.clone(), query: text.clone(), objects: objects.clone() });
+        self.finds.insert(question, self.reads.len() - 1);
+        Ok(objects)
+    }
+
+    /// Drops a namespace that is empty, or that the kind's objects cannot have.
+    pub fn scoped(&self, kind: &Kind, mut text: QueryText) -> QueryText {
+        text.namespace.take_if(|namespace| namespace.is_empty() || !self.view.kind_info(kind).namespaced);
+        text
+    }
+
+    pub fn parse(&self, kind: &Kind, text: &QueryText) -> Result<Query, QueryError> {
+        let query = Query::parse(text)?;
+        for (path, _) in &query.fields {
+            self.require_needed(kind, path)?;
+        }
+        Ok(query)
+    }
+
+    /// The cache need not keep any other field, and a change of one would not wake the key.
+    pub fn require_needed(&self, kind: &Kind, path: &FieldPath) -> Result<(), QueryError> {
+        if self.policy.fields_of(kind).includes(path) {
+            Ok(())
+        } else {
+            Err(QueryError::NotNeeded { path: path.clone(), kind: kind.clone() })
+        }
+    }
+
+    /// Counts a question, and refuses one that the manifest does not grant.
+    pub fn permit(&mut self, kind: &Kind, namespace: Option<&str>, listing: bool) -> Result<(), Failure> {
+        self.count_question()?;
+        let of_kind = || self.sources.iter().filter(|source| source.kind == *kind);
+        let covering = || of_kind().filter(|source| source.covers_namespace(namespace));
+        if covering().any(|source| source.cache || !listing) {
+            return Ok(());
+        }
+        let (api_version, name) = (truncated(&kind.api_version, 256), truncated(&kind.kind, 256));
+        ungranted(if of_kind().next().is_none() {
+            format!("read {api_version} {name}; add under `reads`: - {{apiVersion: {api_version}, kind: {name}}}")
+        } else if let Some(namespace) = namespace
+            && covering().next().is_none()
+        {
+            format!("read {kind} in namespace {}, outside its `namespaces`", truncated(namespace, 256))
+        } else {
+            format!("searched {kind}, but `cache: false` allows only `get`")
+        })
+    }
+
+    pub fn count_question(&mut self) -> Result<(), Failure> {
+        self.questions += 1;
+        if self.questions > limits::READS_PER_CALL {
+            return read_limit(format!("more than {} reads in one call", limits::READS_PER_CALL));
+        }
+        Ok(())
+    }
+
+    pub fn hand_over(&mut self, object: &Object, fields: &Fields) -> Result<String, Failure> {
+        let json = object.show(fields);
+        self.charge(json.len())?;
+        Ok(json)
+    }
+
+    pub fn charge_question(&mut self, bytes: usize) -> Result<(), Failure> {
+        self.charge(COPIES_OF_A_QUESTION * bytes)
+    }
+
+    /// Counts what the policy is handed, and what the host keeps for it until the call ends.
+    pub fn charge(&mut self, bytes: usize) -> Result<(), Failure> {
+        self.bytes += bytes;
+        if self.bytes > limits::READ_BYTES_PER_CALL {
+            return read_limit(format!("read more than {} MiB in one call", limits::READ_BYTES_PER_CALL >> 20));
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn read_limit<T>(message: String) -> Result<T, Failure> {
+    Err(Failure::new(FailureKind::ReadLimit, message))
+}
