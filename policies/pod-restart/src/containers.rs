@@ -10,6 +10,8 @@ macro_rules! in_each_container {
 }
 
 pub const COUNTS: [&str; 6] = in_each_container!("name", "restartCount", "lastState.terminated.finishedAt");
+pub const RESTART_COUNT: [&str; 2] = in_each_container!("restartCount");
+pub const FINISHED_AT: [&str; 2] = in_each_container!("lastState.terminated.finishedAt");
 pub const SIGNS: [&str; 4] = in_each_container!("lastState.terminated.containerID", "state.waiting.reason");
 pub const DETAILS: [&str; 4] = in_each_container!("lastState.terminated.reason", "lastState.terminated.exitCode");
 
@@ -58,6 +60,21 @@ impl Containers {
         self.init_container_statuses.into_iter().chain(self.container_statuses).flatten()
     }
 
+    /// Each container that has restarted since, and how often.
+    pub fn restarted_since(self, earlier: Self) -> Vec<(Container, u32)> {
+        let earlier: Vec<_> = earlier.all().collect();
+        let mut restarted = Vec::new();
+        for container in self.all() {
+            // Kubernetes keeps a name unique among all of a Pod's containers.
+            let then = earlier.iter().find(|then| then.name == container.name);
+            let times = then.map_or(container.restart_count, |then| container.restarts_since(then));
+            if times > 0 {
+                restarted.push((container, times));
+            }
+        }
+        restarted
+    }
+
     pub fn have_restarted(&self) -> bool {
         self.restart_since(&Self::default()).is_some()
     }
@@ -78,6 +95,19 @@ impl Containers {
 impl Container {
     pub fn last_exit(&self) -> Option<&Detail> {
         self.last_state.terminated.as_ref()
+    }
+
+    pub fn finished_at(&self) -> Option<&str> {
+        self.last_exit()?.finished_at.as_deref()
+    }
+
+    fn restarts_since(&self, earlier: &Self) -> u32 {
+        match self.restart_count.checked_sub(earlier.restart_count) {
+            Some(times) => times,
+            // The kubelet counts from zero again when it loses its containers. A new exit shows restarts since then.
+            None if self.finished_at() > earlier.finished_at() => self.restart_count,
+            None => 0,
+        }
     }
 
     fn is_backing_off(&self) -> bool {

@@ -1,18 +1,20 @@
 //! Tells an object about container restarts in the Pods below it, however many owners lie between.
+//!
+//! Restarts are announced from the Pods' changes, which the host hands over once each, and not from the total: that
+//! falls when a Pod goes, and so hides a restart that comes with it. A stored total only makes up for changes that the
+//! host has missed.
 
+mod announce;
 mod containers;
 #[cfg(test)]
 mod tests;
-
-use std::cmp::Reverse;
+mod total;
 
 use trimtab_sdk::prelude::*;
 
-use crate::containers::{COUNTS, Container, Containers, DETAILS, SIGNS};
-
-const ANNOTATION: &str = "trimtab.dev/restarts";
-/// Keeps the object small whatever the number of Pods.
-const MOST_CONTAINERS_IN_STATUS: usize = 50;
+use crate::announce::Restart;
+use crate::containers::{COUNTS, Containers, DETAILS, SIGNS};
+use crate::total::Total;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -21,18 +23,22 @@ struct PodRestart {
     report: Report,
 }
 
-#[derive(Clone, Copy, Default, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase")]
 enum Report {
     #[default]
     Annotation,
     Status,
+    Events,
 }
 
 impl Policy for PodRestart {
     fn validate(&self, setup: &Setup) -> Result<()> {
         if setup.has_role(Role::Mapper) || setup.has_role(Role::Reconciler) {
             setup.primary()?;
+        }
+        if setup.has_role(Role::Reconciler) && self.report == Report::Events && !setup.watched().contains(&POD) {
+            return Err(Error::permanent("`report: events` needs v1 Pod under `watches`"));
         }
         Ok(())
     }
@@ -51,6 +57,9 @@ impl Policy for PodRestart {
             && let Ok(owner) = setup.primary()
         {
             needs = needs.owner_chains().fields(POD, COUNTS);
+            if setup.watched().contains(&POD) {
+                needs = needs.changes(POD);
+            }
             needs = match self.report {
                 Report::Annotation => {
                     needs.fields(owner, [r#"metadata.annotations."trimtab.dev/restarts""#]).verbs(owner, [Verb::Patch])
@@ -58,6 +67,7 @@ impl Policy for PodRestart {
                 Report::Status => {
                     needs.fields(POD, DETAILS).fields(owner, ["status.restarts"]).verbs(owner, [Verb::Status])
                 }
+                Report::Events => needs.fields(POD, DETAILS),
             };
         }
         needs
@@ -92,7 +102,7 @@ impl Mapper for PodRestart {
         let states = if event.update().is_some() && !event.changed("metadata.ownerReferences")? { 1 } else { 2 };
         let mut keys = Vec::new();
         for pod in event.objects().take(states) {
-            keys.extend(cx.ancestors(pod, cx.setup().primary()?, self.owners)?.iter().map(|owner| owner.key().clone()));
+            keys.extend(cx.search(cx.setup().primary()?, Query::all()).above(pod, self.owners).keys()?);
         }
         Ok(keys)
     }
@@ -103,59 +113,27 @@ impl Reconciler for PodRestart {
         if owner.is_terminating() || cx.released() {
             return Ok(Plan::new());
         }
-        let pods = cx.descendants(owner, POD, self.owners)?;
-        let mut restarted = Vec::new();
-        for pod in &pods {
-            restarted.extend(Containers::of(pod)?.all().filter(|one| one.restart_count > 0).map(|one| (pod, one)));
+        let changes = cx.changes();
+        let mut restarts = Restart::all_in(&changes.events)?;
+        if self.report == Report::Events {
+            return Ok(announce::singly(owner, &restarts));
         }
-        let total: u64 = restarted.iter().map(|(_, container)| u64::from(container.restart_count)).sum();
-        let (reported, plan) = match self.report {
-            Report::Annotation => in_annotation(owner, total),
-            Report::Status => in_status(owner, total, &restarted),
-        };
-        let latest = restarted.iter().max_by_key(|(_, container)| container.last_exit().map(|exit| &exit.finished_at));
-        // The Event follows the write that records it, so a refused write reports nothing twice.
-        Ok(match latest.filter(|_| total > reported) {
-            Some((pod, Container { name, .. })) => {
-                let latest = format!("container {name} of Pod {}", pod.name());
-                plan.warn(
-                    owner,
-                    "ContainerRestarted",
-                    format!("Restarts rose from {reported} to {total}; the latest is in {latest}"),
-                )
+        let total = Total::below(cx, owner, self.owners)?;
+        let (reported, write) =
+            if self.report == Report::Status { total.in_status(owner)? } else { total.in_annotation(owner) };
+        // Otherwise a rise that no change explains is one whose change is still on its way here.
+        if !changes.complete {
+            let seen: u64 = restarts.iter().map(|restart| restart.times).sum();
+            let missed = total.restarts.saturating_sub(reported.saturating_add(seen));
+            if missed > 0
+                && let Some(latest) = total.latest(missed)?
+            {
+                restarts.insert(0, latest);
             }
-            None => plan,
-        })
-    }
-}
-
-/// The total that was last reported, and the write that reports this one.
-fn in_annotation(owner: &Object, total: u64) -> (u64, Plan) {
-    let (stored, wanted) = (owner.annotation(ANNOTATION), (total > 0).then(|| total.to_string()));
-    let plan = if stored == wanted { Plan::new() } else { Plan::new().annotate(owner, ANNOTATION, wanted.as_deref()) };
-    (stored.and_then(|text| text.parse().ok()).unwrap_or(0), plan)
-}
-
-fn in_status(owner: &Object, total: u64, restarted: &[(&Object, Container)]) -> (u64, Plan) {
-    let mut worst: Vec<_> = restarted.iter().collect();
-    worst.sort_by_key(|(_, container)| Reverse(container.restart_count));
-    let containers = worst.into_iter().take(MOST_CONTAINERS_IN_STATUS).map(|(pod, container)| {
-        let mut entry = json!({"pod": pod.name(), "container": container.name, "restarts": container.restart_count});
-        if let Some(exit) = container.last_exit() {
-            let details = [
-                ("reason", json!(exit.reason)),
-                ("exitCode", json!(exit.exit_code)),
-                ("finishedAt", json!(exit.finished_at)),
-            ];
-            details.into_iter().filter(|(_, value)| !value.is_null()).for_each(|(name, value)| entry[name] = value);
         }
-        entry
-    });
-    let wanted =
-        if total == 0 { Value::Null } else { json!({"total": total, "containers": containers.collect::<Value>()}) };
-    let stored = &owner["status"]["restarts"];
-    let plan = if *stored == wanted { Plan::new() } else { Plan::new().set_status(owner, json!({"restarts": wanted})) };
-    (stored["total"].as_u64().unwrap_or(0), plan)
+        // The Events follow the write, so a refused write announces nothing twice.
+        Ok(announce::as_rises(write, owner, &restarts, total.restarts))
+    }
 }
 
 export!(PodRestart: Predicate + Mapper + Reconciler);

@@ -1,4 +1,5 @@
 use super::*;
+use crate::total::ANNOTATION;
 
 const WEB_APP: Kind = Kind::new("example.com/v1", "WebApp");
 
@@ -134,7 +135,11 @@ fn report_status_gives_detail_per_container() {
     let pods =
         [pod("a", json!([{"name": "app", "restartCount": 1, "lastState": {"terminated": exit}}])), restarted("b", 4)];
     let plan = reconcile(Report::Status, &app, &pods);
-    assert_eq!(plan.notices()[0].message, "Restarts rose from 0 to 5; the latest is in container app of Pod a");
+    assert_eq!(
+        plan.notices()[0].message,
+        "Restarts rose from 0 to 5; the latest is in container app of Pod a \
+         (restart 1 at 2026-01-01T00:00:00Z, Pod UID uid:Pod:shop/a)"
+    );
     let app = plan.patched(&app);
     let containers = json!([
         {"pod": "b", "container": "app", "restarts": 4},
@@ -144,6 +149,111 @@ fn report_status_gives_detail_per_container() {
     assert_eq!(app.annotation(ANNOTATION), None);
     assert!(reconcile(Report::Status, &app, &pods).is_empty());
     assert!(reconcile(Report::Status, &app, &[]).patched(&app)["status"]["restarts"].is_null());
+}
+
+#[test]
+fn status_lists_the_fifty_worst_containers_of_any_number_of_pods() {
+    let [app, ..] = chain("web");
+    let two = |index: u32| json!([{"name": "app", "restartCount": index}, {"name": "side", "restartCount": 1}]);
+    let pods: Vec<_> = (1..=120).map(|index| pod(&format!("p{index}"), two(index))).collect();
+    let status = &reconcile(Report::Status, &app, &pods).patched(&app)["status"]["restarts"];
+    let counts: Vec<_> =
+        status["containers"].as_array().unwrap().iter().map(|entry| entry["restarts"].clone()).collect();
+    assert_eq!(status["total"], 120 * 121 / 2 + 120);
+    assert_eq!(counts, Vec::from_iter((71..=120).rev()));
+}
+
+#[test]
+fn a_chain_passes_through_pods() {
+    let [app, ..] = chain("web");
+    let leaders = Object::new(STATEFUL_SET, "web").owned_by(&app);
+    let below = |owner: &Object, pod: Object| pod.with("metadata.ownerReferences", ()).owned_by(owner);
+    let leader = below(&leaders, restarted("web-0", 1));
+    let workers = Object::new(STATEFUL_SET, "web-0").owned_by(&leader);
+    let objects = [below(&workers, restarted("web-0-1", 3)), leaders, leader, workers, app.clone()];
+    assert_eq!(reconcile(Report::Annotation, &app, &objects).patched(&app).annotation(ANNOTATION).unwrap(), "4");
+    assert_eq!(keys(&PodRestart::default(), &objects, Event::created(&objects[0])), ["shop/web"]);
+}
+
+/// The plan for an owner that has reported `reported`, has these Pods now, and is told of these changes.
+fn told(report: Report, reported: u32, pods: &[Object], events: impl IntoIterator<Item = Event>) -> Plan {
+    let [app, ..] = chain("web");
+    let app = app.with_annotation(ANNOTATION, reported.to_string()).with("status.restarts.total", reported);
+    let cx = Context::fake(chain("web").iter().chain(pods)).with_changes(events);
+    cx.reconcile(&PodRestart { owners: Follow::Controller, report }, &app).unwrap()
+}
+
+const REPORTS: [Report; 3] = [Report::Annotation, Report::Status, Report::Events];
+
+#[test]
+fn namesakes_that_each_restart_once_get_an_event_each() {
+    for report in REPORTS {
+        let mut messages = Vec::new();
+        for uid in ["one", "two", "three"] {
+            let [before, after] = [0, 1].map(|count| restarted("a", count).with("metadata.uid", uid));
+            let plan = told(report, 0, std::slice::from_ref(&after), [Event::updated(&before, &after)]);
+            messages.extend(plan.notices().iter().map(|notice| notice.message.clone()));
+        }
+        messages.dedup();
+        assert_eq!(messages.len(), 3);
+    }
+}
+
+#[test]
+fn a_restart_is_announced_though_the_total_falls_or_its_pod_is_gone() {
+    let (old, before, after) = (restarted("old", 5), restarted("a", 0), restarted("a", 1));
+    for report in REPORTS {
+        let restart = || Event::updated(&before, &after);
+        let with_a_fall = told(report, 5, std::slice::from_ref(&after), [Event::deleted(&old), restart()]);
+        assert_eq!(with_a_fall.notices().len(), 1);
+        assert_eq!(told(report, 0, &[], [restart(), Event::deleted(&after)]).notices().len(), 1);
+    }
+}
+
+#[test]
+fn a_restart_whose_change_is_on_its_way_is_left_to_that_change() {
+    let pods = [restarted("a", 1)];
+    assert!(told(Report::Annotation, 0, &pods, []).notices().is_empty());
+    assert_eq!(told(Report::Annotation, 1, &pods, [Event::updated(&restarted("a", 0), &pods[0])]).notices().len(), 1);
+}
+
+#[test]
+fn a_reset_count_is_a_restart_only_with_a_new_exit() {
+    let exited = |count: u32, at: &str| {
+        pod("a", json!([{"name": "app", "restartCount": count, "lastState": {"terminated": {"finishedAt": at}}}]))
+    };
+    let announced = |after| told(Report::Events, 0, &[], [Event::updated(&exited(5, "1"), &after)]).notices().len();
+    assert_eq!([exited(0, "2"), exited(1, "1"), exited(1, "2")].map(announced), [0, 0, 1]);
+}
+
+#[test]
+fn report_events_writes_nothing_and_announces_nothing_old() {
+    let [app, ..] = chain("web");
+    let exit = json!({"reason": "OOMKilled", "exitCode": 137});
+    let pods = [pod("a", json!([{"name": "app", "restartCount": 3, "lastState": {"terminated": exit}}]))];
+    assert!(reconcile(Report::Events, &app, &pods).is_empty());
+
+    let plan = told(Report::Events, 0, &pods, [Event::updated(&restarted("a", 2), &pods[0])]);
+    let [Action::Notify(notice)] = plan.actions() else { panic!("{plan:?}") };
+    assert_eq!(
+        notice.message,
+        "A restart in container app of Pod a (restart 3, Pod UID uid:Pod:shop/a): OOMKilled with exit code 137"
+    );
+}
+
+#[test]
+fn report_events_needs_a_watch_on_pods() {
+    let [app, ..] = chain("web");
+    let policy = PodRestart { owners: Follow::Controller, report: Report::Events };
+    assert!(Context::fake([]).reconcile(&policy, &app).unwrap_err().to_string().contains("under `watches`"));
+}
+
+#[test]
+fn more_restarts_than_a_plan_holds_are_all_counted() {
+    let containers: Value = (0..2_100).map(|index| json!({"name": format!("c{index}"), "restartCount": 1})).collect();
+    let plan = told(Report::Events, 0, &[], [Event::created(&pod("a", containers))]);
+    assert_eq!(plan.notices().len(), 2_000);
+    assert!(plan.notices()[1_999].message.starts_with("101 restarts"));
 }
 
 #[test]

@@ -75,3 +75,63 @@ spec:
     - settle: {}
       expect:
         objects: [{kind: WebApp, metadata: {annotations: {trimtab.dev/restarts: "1"}}}]
+---
+apiVersion: trimtab.dev/v1alpha1
+kind: Test
+metadata: {name: a-restart-is-announced-while-the-total-falls-and-after-the-host-was-down}
+spec:
+  manifest: ../../manifests/pod-restart.yaml
+  given:
+    - {apiVersion: example.com/v1, kind: WebApp, metadata: {namespace: shop, name: web}}
+    - &old
+      apiVersion: v1
+      kind: Pod
+      metadata:
+        namespace: shop
+        name: old
+        ownerReferences: &app [{apiVersion: example.com/v1, kind: WebApp, name: web, controller: true}]
+      status: {containerStatuses: [{name: app, restartCount: 5}]}
+    - &new {apiVersion: v1, kind: Pod, metadata: {namespace: shop, name: new, ownerReferences: *app}}
+  steps:
+    - settle: {}
+      expect: {events: [{reason: ContainerRestarted}]}
+    - delete: *old
+    - patch: {<<: *new, status: {containerStatuses: [{name: app, restartCount: 1}]}}
+    - settle: {}
+      expect:
+        objects: [{kind: WebApp, metadata: {annotations: {trimtab.dev/restarts: "1"}}}]
+        events: [{reason: ContainerRestarted}]
+    - restart: true
+    - patch: {<<: *new, status: {containerStatuses: [{name: app, restartCount: 3}]}}
+    - settle: {}
+      expect:
+        objects: [{kind: WebApp, metadata: {annotations: {trimtab.dev/restarts: "3"}}}]
+        events: [{reason: ContainerRestarted}]
+---
+apiVersion: trimtab.dev/v1alpha1
+kind: Test
+metadata: {name: a-mapper-that-runs-again-announces-nothing-again}
+spec:
+  manifest: ../../manifests/pod-restart.yaml
+  given:
+    - apiVersion: example.com/v1
+      kind: WebApp
+      metadata:
+        namespace: shop
+        name: web
+        ownerReferences: [{apiVersion: apps/v1, kind: Deployment, name: late, uid: late, controller: true}]
+    - &pod
+      apiVersion: v1
+      kind: Pod
+      metadata:
+        namespace: shop
+        name: web-0
+        ownerReferences: [{apiVersion: example.com/v1, kind: WebApp, name: web, controller: true}]
+  steps:
+    - settle: {}
+    - patch: {<<: *pod, status: {containerStatuses: [{name: app, restartCount: 1}]}}
+    - settle: {within: 5s}
+      expect: {events: [{reason: ContainerRestarted}]}
+    - create: {apiVersion: apps/v1, kind: Deployment, metadata: {namespace: shop, name: late, uid: late}}
+    - settle: {}
+      expect: {writes: [], events: []}

@@ -1,7 +1,7 @@
 //! `pod-restart`.
 
 use trimtab_testbed::prelude::*;
-use trimtab_testbed::stories::restarts::{RESTARTS, play};
+use trimtab_testbed::stories::restarts::{RESTARTS, announced, play};
 use trimtab_testbed::stories::shipped_manifest;
 
 use super::{configured, tell};
@@ -83,4 +83,92 @@ fn its_settings_follow_every_owner_and_report_in_status() {
     assert_eq!(ns.get(WEB_APP, "shop").pointer(RESTARTS), None);
     ns.delete(POD, pod);
     ns.wait_for_field(WEB_APP, "shop", "/status/restarts", Value::Null);
+}
+
+/// The shipped manifest with this `report`, and only the grant that it needs.
+fn reporting(report: &str) -> Value {
+    let mut controller = configured("pod-restart", json!({"report": report}));
+    match report {
+        "status" => controller["spec"]["writes"][0]["verbs"] = json!(["status"]),
+        "events" => controller["spec"]["writes"] = json!([]),
+        _ => {}
+    }
+    controller
+}
+
+#[test]
+fn restarts_count_through_a_pod_that_owns_a_stateful_set() {
+    let ns = Namespace::shared("restart-chain");
+    let mut controller = reporting("annotation");
+    controller["spec"]["reads"] = json!([STATEFUL_SET.with(json!({}))]);
+    let (_host, kubelet) = (ns.host(controller).start(), ns.kubelet());
+    let set = |name| STATEFUL_SET.object(name, json!({"spec": deployment(name, 1)["spec"]}));
+    let app = ns.create(WEB_APP.object("shop", json!({"spec": {}})));
+    ns.create(owned_by(&app, set("leader")));
+    ns.create(owned_by(&kubelet.restart_container("leader-0"), set("worker")));
+
+    for _ in 0..3 {
+        kubelet.restart_container("worker-0");
+    }
+
+    ns.wait_for_field(WEB_APP, "shop", RESTARTS, "4");
+}
+
+#[test]
+fn a_restart_is_announced_though_the_total_falls_and_its_pod_is_gone_before_the_host_looks() {
+    for report in ["annotation", "status", "events"] {
+        let ns = Namespace::shared("restart-hidden");
+        let (host, kubelet) = (ns.host(reporting(report)).start(), ns.kubelet());
+        let app = ns.create(WEB_APP.object("shop", json!({"spec": {}})));
+        for name in ["old", "stays", "goes"] {
+            ns.create(owned_by(&app, pod(name)));
+        }
+        for count in 1..=3 {
+            kubelet.restart_container("old");
+            eventually_eq("the restart is announced", count, || announced(&ns));
+        }
+
+        host.process.signal(Signal::STOP);
+        ns.delete(POD, "old");
+        kubelet.restart_container("stays");
+        kubelet.restart_container("goes");
+        ns.delete(POD, "goes");
+        host.process.signal(Signal::CONT);
+
+        eventually_eq("both restarts are announced", 5, || announced(&ns));
+        host.settles();
+        assert_eq!(announced(&ns), 5, "{report}");
+    }
+}
+
+#[test]
+fn report_events_writes_nothing_and_a_start_a_reload_or_a_new_leader_announces_nothing_old() {
+    let ns = Namespace::shared("restart-events");
+    let (pod, kubelet) = (&web_app(&ns, "shop", 1)[0], ns.kubelet());
+    let version = || ns.get(WEB_APP, "shop")["metadata"]["resourceVersion"].clone();
+    let untouched = version();
+    kubelet.restart_container(pod);
+    let restart_is_the_only_news = |host: &Host, earlier: u64| {
+        host.wait_for_count("controller_runtime_reconcile_total", &[], 1);
+        host.settles();
+        assert_eq!(announced(&ns), earlier);
+        kubelet.restart_container(pod);
+        eventually_eq("the new restart is announced", earlier + 1, || announced(&ns));
+    };
+
+    let flags = ["--leader-elect", "--leader-elect-retry-period=200ms", "--leader-election-namespace", &ns.name];
+    let first = Launch::new(&ns).manifest("restarts.yaml", reporting("events")).flags(flags).start();
+    restart_is_the_only_news(&first, 0);
+
+    let mut edited = reporting("events");
+    edited["spec"]["policies"]["pod-restart"]["config"]["owners"] = "all".into();
+    first.launch.write_manifest("restarts.yaml", edited);
+    first.wait_for_count("trimtab_controller_reloads_total", &[], 1);
+    restart_is_the_only_news(&first, 1);
+
+    let second = first.launch.start();
+    assert!(first.stop().success());
+    restart_is_the_only_news(&second, 2);
+
+    assert_eq!(version(), untouched);
 }

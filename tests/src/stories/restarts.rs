@@ -32,4 +32,24 @@ pub fn play(ns: &Namespace, host: &Host, say: Say) {
     }
     assert_eq!(ns.wait_for_event("ContainerRestarted", "shop")["type"], "Warning");
     say("Its container restarts twice: the WebApp gets trimtab.dev/restarts=2 and a ContainerRestarted Event.");
+
+    let leader = ns.get(POD, pod);
+    let worker = || owned_by(&leader, crate::kinds::pod("shop-worker"));
+    for _ in 0..3 {
+        ns.create(worker());
+        kubelet.restart_container("shop-worker");
+        ns.wait_for_field(WEB_APP, "shop", RESTARTS, "3");
+        ns.delete(POD, "shop-worker");
+        ns.wait_until_gone(POD, "shop-worker");
+        ns.wait_for_field(WEB_APP, "shop", RESTARTS, "2");
+    }
+    eventually_eq("each restart is announced once", 5, || announced(ns));
+    say(
+        "That Pod owns a worker Pod, which restarts and is replaced, three times: each restart counts, and has its Event.",
+    );
+}
+
+/// How many restarts the namespace's Events tell of.
+pub fn announced(ns: &Namespace) -> u64 {
+    ns.events("ContainerRestarted").iter().map(|event| event["count"].as_u64().expect("a count")).sum()
 }
