@@ -27,4 +27,5 @@ pub use control::{Controller, Job, Stats};
 pub use environment::Environment;
 pub use report::{Changed, Effect, End, Observer, Pass, Reconciled, Routed, StepReport};
 pub use state::Ledger;
+pub use view::with_view;
 pub use wiring::Wiring;

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::environment::Environment;
 use super::shared::Shared;
 use super::wiring::Wiring;
 use crate::decide::View;
@@ -79,5 +80,22 @@ impl View for CacheView {
 
     fn find(&mut self, kind: &Kind, query: &Query) -> Result<Vec<Object>, Failure> {
         Ok(self.shared.find(kind, query, self.tracker(kind)))
+    }
+}
+
+/// Asks one question through the view of a controller that never runs, as the single steps of a case do.
+pub async fn with_view<T>(
+    wiring: Arc<Wiring>,
+    environment: Arc<dyn Environment>,
+    mut ask: impl FnMut(&mut dyn View) -> T,
+) -> T {
+    let shared = Shared::new(wiring.clone(), environment, Arc::default(), Vec::new());
+    let mut view = CacheView::new(&shared, wiring, None);
+    loop {
+        let answer = ask(&mut view);
+        if !view.is_waiting() {
+            return answer;
+        }
+        view.fetch().await;
     }
 }
