@@ -8,6 +8,7 @@ mod logging;
 mod new;
 mod output;
 mod rbac;
+mod release;
 mod replay;
 mod test;
 
@@ -32,7 +33,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run the controllers in these directories
-    Run(Box<crate::live::Options>),
+    Run(Box<crate::live::RunOptions>),
     /// Load and verify manifests and modules, with no cluster
     Check(check::Args),
     /// Start a policy project that builds, tests and runs as generated
@@ -45,6 +46,8 @@ enum Command {
     Explain(explain::Args),
     /// Make recorded decisions again, with no cluster, and show which differ
     Replay(replay::Args),
+    /// Remove a finalizer from the objects of a retired controller
+    Release(Box<release::ReleaseArgs>),
     /// Print a completion script for a shell
     #[command(alias = "completion")]
     Completions { shell: clap_complete::Shell },
@@ -62,6 +65,7 @@ pub fn main() -> ExitCode {
         Command::Test(args) => test::run(args),
         Command::Explain(args) => explain::run(args),
         Command::Replay(args) => replay::run(args),
+        Command::Release(args) => release::run(*args),
         Command::Completions { shell } => completions(shell),
     };
     result.unwrap_or_else(|error| {
