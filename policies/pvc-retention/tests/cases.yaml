@@ -24,7 +24,8 @@ spec:
   steps:
     - settle: {}
       expect:
-        writes: [{target: {key: shop/data-db-0}}]
+        # The set is held. Then the claim is marked, gains its reference, and loses the mark.
+        writes: [{target: {key: shop/db}}, &claim {target: {key: shop/data-db-0}}, *claim, *claim]
         events: [{reason: ConflictingController, message: {$contains: data-db-1}}]
         objects:
           - &owned
@@ -55,8 +56,8 @@ spec:
     - {apiVersion: v1, kind: PersistentVolumeClaim, metadata: {namespace: shop, name: data-db-0, labels: {app: db}}}
   steps:
     - settle: {}
-      expect: {writes: [{target: {key: shop/data-db-0}}]}
+      expect: {objects: [{kind: PersistentVolumeClaim, metadata: {ownerReferences: [{name: db}]}}]}
     - delete: {kind: StatefulSet, metadata: {name: db}}
     - patch: {kind: PersistentVolumeClaim, metadata: {name: data-db-0, ownerReferences: null}}
     - settle: {}
-      expect: {writes: []}
+      expect: {writes: [{target: {key: shop/db}}], objects: [{kind: StatefulSet, metadata: {finalizers: [orphan]}}]}

@@ -1,14 +1,24 @@
 //! `pvc-retention`, with the real garbage collector deciding what survives.
 
 use trimtab_testbed::prelude::*;
-use trimtab_testbed::stories::claims::{Retention, Set, manifest, play};
+use trimtab_testbed::stories::claims::{self, Retention, Set, play, play_guarded, unguarded};
 use trimtab_testbed::stories::shipped_manifest;
 
 use super::tell;
 
+/// For the custom kind, with no guard.
+fn manifest() -> String {
+    unguarded(&claims::manifest())
+}
+
+/// For StatefulSets, with no guard.
+fn built_in() -> String {
+    unguarded(&shipped_manifest("pvc-retention"))
+}
+
 /// For StatefulSets and for the custom kind.
 fn both(ns: &Namespace) -> Launch {
-    ns.host(manifest()).manifest("built-in.yaml", shipped_manifest("pvc-retention"))
+    ns.host(manifest()).manifest("built-in.yaml", built_in())
 }
 
 fn claim_writes(host: &Host) -> usize {
@@ -17,7 +27,7 @@ fn claim_writes(host: &Host) -> usize {
 }
 
 /// A custom set that deletes its claims in both cases, once they are its own.
-fn converged<'a>(ns: &'a Namespace, name: &str, replicas: u32) -> Set<'a> {
+pub(super) fn converged<'a>(ns: &'a Namespace, name: &str, replicas: u32) -> Set<'a> {
     let set = Set::create(ns, STATEFUL_WIDGET, name, Retention::DELETE);
     set.scale(replicas);
     set.wait_for_claims(0..replicas, Some("set"));
@@ -25,7 +35,7 @@ fn converged<'a>(ns: &'a Namespace, name: &str, replicas: u32) -> Set<'a> {
 }
 
 /// Returns once the garbage collector has dealt with the deletions so far.
-fn let_the_collector_work(ns: &Namespace) {
+pub(super) fn let_the_collector_work(ns: &Namespace) {
     let owner = ns.create(pod("collected-owner"));
     let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
     ns.create(owned_by(&owner, CLAIM.object("collected", json!({"spec": spec}))));
@@ -37,6 +47,13 @@ fn let_the_collector_work(ns: &Namespace) {
 fn claims_follow_all_four_policies_through_scaling_and_deletion() {
     let ns = Namespace::shared("claims");
     play(&ns, &both(&ns).start(), &tell);
+}
+
+#[test]
+fn claims_follow_all_four_policies_under_the_guard_too() {
+    let ns = Namespace::shared("claims-guarded");
+    let host = ns.host(claims::manifest()).manifest("built-in.yaml", shipped_manifest("pvc-retention")).start();
+    play_guarded(&ns, &host, &tell);
 }
 
 #[test]
@@ -130,7 +147,7 @@ fn a_lagging_view_of_a_set_neither_undoes_the_built_in_controllers_work_nor_repo
     let scaled_only = Retention { delete_with_set: false, delete_when_scaled: true };
     let set = Set::create(&ns, STATEFUL_SET, "db", scaled_only);
     set.scale(1);
-    let host = ns.host(shipped_manifest("pvc-retention")).via(&proxy).start();
+    let host = ns.host(built_in()).via(&proxy).start();
     host.wait_for_count("controller_runtime_reconcile_total", &[], 1);
     let _stalled = proxy.on(Match::watches().of("statefulsets"), Fault::Stall);
     let wait_for_dropped_plans = |count| host.wait_for_count("trimtab_writes_total", &[("result", "stale")], count);
@@ -265,7 +282,7 @@ fn a_set_that_changes_during_its_last_write_has_that_write_taken_back() {
     set.scale(2);
     held.lift();
 
-    eventually_eq("the Pod gains the claim and loses it", writes + 2, || claim_writes(&host));
+    eventually_eq("the Pod gains the claim and loses it, and the set gains it", writes + 3, || claim_writes(&host));
     assert_eq!(set.owners(1).as_deref(), Some("set"));
 }
 

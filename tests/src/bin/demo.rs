@@ -26,7 +26,7 @@ type Story = fn(&Namespace, &Host, Say);
 const STORIES: [(&str, &str, Story); 4] = [
     ("pod-restart", "a custom resource hears of a restart three owners below it", restarts::play),
     ("status-loop", "writing status does not wake the writer", status_loop::play),
-    ("pvc-retention", "volume claims follow their set's retention policy", claims::play),
+    ("pvc-retention", "volume claims follow their set's retention policy", claims::play_guarded),
     ("health-check", "a provider is Ready when its Deployment is Available", health::play),
 ];
 

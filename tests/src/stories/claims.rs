@@ -6,11 +6,28 @@ use super::{Say, shipped_manifest};
 use crate::api::documents;
 use crate::prelude::*;
 
+/// By which the guard holds a set or a Pod.
+pub const FINALIZER: &str = "trimtab.dev/pvc-retention";
+
 /// The shipped manifest, turned to the custom kind.
 pub fn manifest() -> String {
     let mut controller = documents(&shipped_manifest("pvc-retention")).remove(0);
     controller["metadata"]["name"] = "widget-claims".into();
     controller["spec"]["for"] = STATEFUL_WIDGET.with(controller["spec"]["for"].take());
+    for write in controller["spec"]["writes"].as_array_mut().expect("a list of writes") {
+        if write["kind"] == "StatefulSet" {
+            *write = STATEFUL_WIDGET.with(write.take());
+        }
+    }
+    controller.to_string()
+}
+
+/// A manifest without the guard and its grants.
+pub fn unguarded(manifest: &str) -> String {
+    let mut controller = documents(manifest).remove(0);
+    controller["spec"]["policies"] = json!({});
+    let writes = controller["spec"]["writes"].as_array_mut().expect("a list of writes");
+    writes.retain(|write| write["kind"] == "PersistentVolumeClaim");
     controller.to_string()
 }
 
@@ -22,8 +39,9 @@ pub struct Retention {
 
 impl Retention {
     pub const DELETE: Self = Self { delete_with_set: true, delete_when_scaled: true };
+    pub const RETAIN: Self = Self { delete_with_set: false, delete_when_scaled: false };
     pub const ALL: [Self; 4] = [
-        Self { delete_with_set: false, delete_when_scaled: false },
+        Self::RETAIN,
         Self { delete_with_set: true, delete_when_scaled: false },
         Self { delete_with_set: false, delete_when_scaled: true },
         Self::DELETE,
@@ -85,6 +103,23 @@ impl<'a> Set<'a> {
         self.ns.merge(CLAIM, &self.claim_name(ordinal), json!({"metadata": {"ownerReferences": owners}}));
     }
 
+    /// Changes the policy in the cluster, and not [`Self::retention`].
+    pub fn set_retention(&self, retention: Retention) {
+        let [when_deleted, when_scaled] = retention.words();
+        let policy = json!({"whenDeleted": when_deleted, "whenScaled": when_scaled});
+        self.ns.merge(self.kind(), self.name(), json!({"spec": {"persistentVolumeClaimRetentionPolicy": policy}}));
+    }
+
+    pub fn is_held(&self) -> bool {
+        items(&self.ns.get(self.kind(), self.name())["metadata"]["finalizers"]).contains(&FINALIZER.into())
+    }
+
+    /// Whether the claim's reference is one that the guard has yet to confirm.
+    pub fn is_pending(&self, ordinal: u32) -> bool {
+        self.ns.get(CLAIM, &self.claim_name(ordinal))["metadata"]["annotations"]["trimtab.dev/pending-owner"]
+            .is_string()
+    }
+
     /// Sets `replicas`, and waits for that many Pods and claims. A StatefulWidget's surplus Pods stay.
     pub fn scale(&self, replicas: u32) {
         let set = self.ns.merge(self.kind(), self.name(), json!({"spec": {"replicas": replicas}}));
@@ -123,7 +158,8 @@ impl<'a> Set<'a> {
             let claim = self.claim_name(ordinal);
             match owners {
                 Some(owners) => {
-                    eventually_eq(&format!("{claim} has its owners"), Some(owners.to_owned()), || self.owners(ordinal))
+                    let state = || (self.owners(ordinal), self.is_pending(ordinal));
+                    eventually_eq(&format!("{claim} has its owners"), (Some(owners.to_owned()), false), state)
                 }
                 None => self.ns.wait_until_gone(CLAIM, &claim),
             }
@@ -151,6 +187,32 @@ pub fn play(ns: &Namespace, host: &Host, say: Say) {
     repair_an_edit(ns, host, say);
 }
 
+/// For a host with the guard.
+pub fn play_guarded(ns: &Namespace, host: &Host, say: Say) {
+    play(ns, host, say);
+
+    let [saved, exempt] = ["saved", "exempt"].map(|name| Set::create(ns, STATEFUL_WIDGET, name, Retention::DELETE));
+    for set in [&saved, &exempt] {
+        set.scale(3);
+        set.wait_for_claims(0..3, Some("set"));
+    }
+    host.process.signal(Signal::STOP);
+    saved.set_retention(Retention::RETAIN);
+    ns.merge(CLAIM, &exempt.claim_name(0), json!({"metadata": {"annotations": {"trimtab.dev/retain": "true"}}}));
+    for set in [&saved, &exempt] {
+        ns.delete(STATEFUL_WIDGET, set.name());
+        assert!(set.is_held());
+    }
+    say("While the host is frozen, one set is changed to Retain and deleted at once. The guard holds it.");
+    say("Another is deleted just after one of its claims was annotated with trimtab.dev/retain.");
+    host.process.signal(Signal::CONT);
+    ns.wait_until_gone(STATEFUL_WIDGET, saved.name());
+    exempt.wait_for_claims(1..3, None);
+    saved.wait_for_claims(0..3, Some(""));
+    exempt.wait_for_claims(0..1, Some(""));
+    say("The host wakes, and both sets go. The first keeps all 3 claims, and the second the annotated one.");
+}
+
 fn repair_an_edit(ns: &Namespace, host: &Host, say: Say) {
     let set = Set::create(ns, STATEFUL_SET, "db", Retention::DELETE);
     set.scale(1);
@@ -162,7 +224,8 @@ fn repair_an_edit(ns: &Namespace, host: &Host, say: Say) {
 
     set.set_owners(0, Value::Null);
     set.wait_for_claims(0..1, Some("set"));
-    eventually_eq("it was the host that repaired the claim", before + 1, repairs);
+    // The guard marks a claim before the write, and takes the mark off after it.
+    eventually_eq("it was the host that repaired the claim", before + if set.is_held() { 3 } else { 1 }, repairs);
     say("Someone strips the owner from a real StatefulSet's claim: the host puts it back.");
 }
 
@@ -206,5 +269,5 @@ fn follow_the_four_policies(ns: &Namespace, host: &Host, say: Say) {
     }
     tally("deleted:", [3, 0, 2, 0]);
     assert_eq!(host.requests(Match::verbs(&["delete"])).len(), 0);
-    say("The host only set owner references. Kubernetes' garbage collector did the deleting.");
+    say("The host deleted nothing. Kubernetes' garbage collector did the deleting.");
 }

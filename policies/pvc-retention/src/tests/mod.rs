@@ -1,3 +1,6 @@
+mod batches;
+mod guard;
+
 use trimtab_sdk::serde_json::{from_str, from_value};
 
 use super::*;
@@ -23,7 +26,16 @@ fn claim(suffix: impl std::fmt::Display) -> Object {
 }
 
 fn plan_with(config: Value, set: &Object, objects: &[Object]) -> Plan {
-    Context::fake(objects).reconcile(&from_value::<PvcRetention>(config).unwrap(), set).unwrap()
+    reconcile(Context::fake(objects), config, set).unwrap()
+}
+
+fn reconcile(cx: Context, config: Value, set: &Object) -> Result<Plan> {
+    let policy: PvcRetention = from_value(config).unwrap();
+    cx.with_primary(set.kind()).with_object(set).reconcile_key(&policy, set.key())
+}
+
+fn terminating(object: &Object) -> Object {
+    object.clone().with("metadata.deletionTimestamp", "2026-01-01T00:00:00Z")
 }
 
 fn plan(set: &Object, objects: &[Object]) -> Plan {
@@ -34,7 +46,19 @@ fn plan(set: &Object, objects: &[Object]) -> Plan {
 fn steps(plan: &Plan) -> Vec<String> {
     let describe = |action: &Action| match action {
         Action::RequireUnchanged(target) => format!("check {}", target.key.name()),
-        Action::Patch(patch) if patch.if_unchanged => format!("patch {}", patch.target.key.name()),
+        Action::Patch(patch) if patch.if_unchanged => {
+            let metadata = &patch.body["metadata"];
+            let verb = match metadata["annotations"].get(claim::PENDING_OWNER) {
+                _ if patch.body.is_array() => "confirm",
+                Some(Value::Null) => "cancel",
+                Some(_) => "mark",
+                None if metadata.get("annotations").is_some() => "stamp",
+                None => "patch",
+            };
+            format!("{verb} {}", patch.target.key.name())
+        }
+        Action::AddFinalizer(target, _) => format!("hold {}", target.key.name()),
+        Action::RemoveFinalizer(target, _) => format!("release {}", target.key.name()),
         Action::Notify(notice) => notice.reason.clone(),
         other => panic!("{other:?}"),
     };
@@ -43,7 +67,7 @@ fn steps(plan: &Plan) -> Vec<String> {
 
 #[test]
 fn every_case_of_the_table_holds() {
-    let cases: Vec<Value> = from_str(include_str!("../fixtures/pvc-cases.json")).unwrap();
+    let cases: Vec<Value> = from_str(include_str!("../../fixtures/pvc-cases.json")).unwrap();
     assert_eq!(cases.len(), 48);
     for case in cases {
         let set = set(CLUSTER, case["whenDeleted"].as_str().unwrap(), case["whenScaled"].as_str().unwrap())
@@ -94,21 +118,21 @@ fn an_owner_is_added_only_between_live_checks() {
 fn a_refused_write_holds_back_no_other_claim() {
     let set = set(CLUSTER, "Retain", "Retain");
     let plan = plan(&set, &[claim(0).owned_by(&set), claim(1).owned_by(&set)]);
-    assert_eq!(steps(&plan), ["check db", "patch data-db-0", "patch data-db-1"]);
+    assert_eq!(steps(&plan), ["patch data-db-0", "patch data-db-1", "check db"]);
     assert!(plan.keeps_going());
 }
 
 #[test]
-fn an_owner_is_removed_only_after_a_live_check_of_the_set() {
+fn what_may_be_the_built_in_controllers_scale_down_is_undone_only_after_a_live_check_of_the_set() {
     let plan = plan(&set(STATEFUL_SET, "Retain", "Delete"), &[pod(1), claim(1).owned_by(&pod(1))]);
     assert_eq!(steps(&plan), ["check db", "patch data-db-1"]);
 }
 
 #[test]
-fn nothing_happens_once_the_set_is_terminating_or_released() {
+fn no_owner_is_added_once_the_set_is_terminating_or_released() {
     let set = set(CLUSTER, "Delete", "Delete");
-    assert!(plan(&set.clone().with("metadata.deletionTimestamp", "2026-01-01T00:00:00Z"), &[claim(0)]).is_empty());
-    assert!(Context::fake([&claim(0)]).with_release().reconcile(&PvcRetention::default(), &set).unwrap().is_empty());
+    assert!(plan(&terminating(&set), &[claim(0)]).is_empty());
+    assert!(reconcile(Context::fake([&claim(0)]).with_release(), json!({}), &set).unwrap().is_empty());
 }
 
 #[test]
@@ -164,8 +188,7 @@ fn settings_serve_only_a_set_that_states_no_policy() {
         ["check db", "patch data-db-0", "check db"]
     );
     assert!(plan_with(config(), &stating(json!({"whenScaled": "Retain"})), &[claim(0)]).is_empty());
-    let misspelt =
-        Context::fake([]).reconcile(&PvcRetention::default(), &set(CLUSTER, "delete", "Retain")).unwrap_err();
+    let misspelt = reconcile(Context::fake([]), json!({}), &set(CLUSTER, "delete", "Retain")).unwrap_err();
     assert!(misspelt.is_permanent() && misspelt.to_string().contains("whenDeleted"));
 }
 
@@ -190,7 +213,7 @@ fn reserved_ordinals_are_skipped() {
     ] {
         let object = set(CLUSTER, "Retain", "Retain").with("spec.replicas", 3).with("spec.ordinals.start", start);
         let object = object.with("spec.reserveOrdinals", reserved);
-        let set = Set::read(&object, Retention::default()).unwrap();
+        let set = Set::read(&object, Phase::Live, Retention::default()).unwrap();
         assert_eq!((0..20).filter(|ordinal| set.keeps(*ordinal)).collect::<Vec<_>>(), kept);
     }
 }
@@ -207,4 +230,115 @@ fn a_reference_from_an_earlier_api_version_is_the_sets_own() {
     };
     assert_eq!(owners_under("Retain"), [""; 0]);
     assert_eq!(owners_under("Delete"), ["example.com/v1"]);
+}
+
+#[test]
+fn a_removal_waits_for_no_check_and_no_addition() {
+    let set = set(CLUSTER, "Delete", "Delete");
+    let plan = plan(&set, &[claim(0), pod(1), claim(1).owned_by(&pod(1))]);
+    assert_eq!(steps(&plan)[0], "patch data-db-1");
+    let Action::Patch(first) = &plan.actions()[0] else { unreachable!() };
+    assert_eq!(first.body, json!({"metadata": {"ownerReferences": null}}));
+}
+
+#[test]
+fn a_terminating_sets_claims_are_still_rescued() {
+    for kind in [CLUSTER, STATEFUL_SET] {
+        let retaining = terminating(&set(kind, "Retain", "Delete"));
+        let objects =
+            [claim(0).owned_by(&retaining), pod(1), claim(1).owned_by(&pod(1)), claim(5).owned_by(&retaining)];
+        assert_eq!(steps(&plan(&retaining, &objects)), ["patch data-db-0", "patch data-db-1", "patch data-db-5"]);
+
+        let deleting = terminating(&set(kind, "Delete", "Retain"));
+        assert!(plan(&deleting, &objects[..1]).is_empty());
+    }
+}
+
+#[test]
+fn a_rescue_leaves_no_stale_reference_that_would_have_the_claim_collected() {
+    let set = terminating(&set(CLUSTER, "Retain", "Retain"));
+    let claim = claim(0).owned_by(&set).with_owner(OwnerReference::to(&pod(0).with("metadata.uid", "old")));
+    assert_eq!(plan(&set, &[pod(0), claim.clone()]).patched(&claim).owners(), []);
+}
+
+#[test]
+fn a_set_that_cannot_be_read_retains_its_claims_and_says_why() {
+    let set = set(CLUSTER, "retain", "Retain");
+    let plan = plan(&set, &[claim(0).owned_by(&set)]);
+    assert_eq!(steps(&plan), ["patch data-db-0", "check db"]);
+    assert!(matches!(plan.outcome(), Outcome::GiveUp(why) if why.contains("whenDeleted")));
+}
+
+#[test]
+fn an_exempt_claim_loses_its_references_to_set_and_pod_and_gains_none() {
+    let backup = OwnerReference::to(&Object::new(CONFIG_MAP, "shop/backup"));
+    for kind in [CLUSTER, STATEFUL_SET] {
+        let set = set(kind, "Delete", "Delete");
+        let exempt = |claim: Object, value| claim.with("metadata.annotations", json!({claim::RETAIN: value}));
+        for value in ["true", "True", "yes"] {
+            let claims = [claim(0).owned_by(&set), claim(1), claim(2).owned_by(&pod(2)), claim(3).owned_by(&pod(3))]
+                .map(|claim| exempt(claim.with_owner(backup.clone()), value));
+            let plan = plan(&set, &[&claims[..], &[pod(2)]].concat());
+            assert_eq!(steps(&plan), ["patch data-db-0", "patch data-db-2", "patch data-db-3", "check db"]);
+            assert!(claims.iter().all(|claim| plan.patched(claim).owners() == std::slice::from_ref(&backup)));
+        }
+        assert!(plan(&set, &[exempt(claim(0).owned_by(&set), "false")]).is_empty());
+    }
+}
+
+#[test]
+fn the_whole_selector_counts_and_a_pods_claim_that_it_leaves_out_is_named() {
+    let selector = json!({"matchExpressions": [{"key": "app", "operator": "In", "values": ["db", "replica"]}]});
+    let set = set(CLUSTER, "Delete", "Retain").with("spec.selector", selector);
+    let plan =
+        plan(&set, &[claim(0).with_label("app", "replica"), pod(1), claim(1).with("metadata.labels", json!({}))]);
+    assert_eq!(steps(&plan), ["check db", "UnselectedClaim", "check db", "patch data-db-0", "check db"]);
+    assert!(plan.notices()[0].warning && plan.notices()[0].message.contains("data-db-1"));
+}
+
+#[test]
+fn a_claim_that_lost_its_labels_is_still_rescued() {
+    let set = set(CLUSTER, "Retain", "Retain");
+    assert_eq!(
+        steps(&plan(&set, &[claim(0).owned_by(&set).with_label("app", "web")])),
+        ["patch data-db-0", "check db"]
+    );
+}
+
+#[test]
+fn a_random_suffix_is_not_taken_for_an_ordinal() {
+    let config = || json!({"audit": false});
+    let clone_set = Kind::new("apps.kruise.io/v1alpha1", "CloneSet");
+    for (kind, suffix) in [(clone_set, 58246), (clone_set, 7), (CLUSTER, 58246)] {
+        let (set, pod) = (set(kind, "Retain", "Delete"), pod(suffix));
+        let plan = plan_with(config(), &set, &[pod.clone(), claim(suffix)]);
+        assert_eq!(steps(&plan), ["check db", "NoOrdinal"], "{suffix}");
+        assert!(plan.notices()[0].message.contains(pod.name()));
+
+        let owned = claim(suffix).owned_by(&pod);
+        assert_eq!(plan_with(config(), &set, &[pod, owned.clone()]).patched(&owned).owners(), [], "{suffix}");
+    }
+    let (set, last) = (set(CLUSTER, "Retain", "Delete"), claim(58246));
+    let plan = plan(&set, &[pod(58246), last.clone(), claim(58245)]);
+    assert_eq!(plan.patched(&last).owners(), [OwnerReference::controlling(&pod(58246))]);
+    assert!(self::plan(&set, &[pod(2999), claim(2999).owned_by(&pod(2999))]).is_empty());
+}
+
+#[test]
+fn a_custom_kind_with_no_templates_is_told_so() {
+    let without = |kind| set(kind, "Delete", "Delete").with("spec.volumeClaimTemplates", Value::Null);
+    assert_eq!(steps(&plan(&without(CLUSTER), &[claim(0)])), ["NoClaimTemplates"]);
+    assert!(plan(&without(STATEFUL_SET), &[claim(0)]).is_empty());
+}
+
+#[test]
+fn claims_between_many_reserved_ordinals_are_told_apart() {
+    let reserved: Vec<_> = (0..40).map(|run| 2 * run + 1).collect();
+    let set = set(CLUSTER, "Delete", "Delete").with("spec.replicas", 40).with("spec.reserveOrdinals", reserved);
+    let objects: Vec<_> = (0..90).flat_map(|ordinal| [pod(ordinal), claim(ordinal)]).collect();
+    let plan = plan(&set, &objects);
+    for ordinal in 0..90 {
+        let owner = if ordinal < 80 && ordinal % 2 == 0 { set.clone() } else { pod(ordinal) };
+        assert_eq!(plan.patched(&claim(ordinal)).owners(), [OwnerReference::controlling(&owner)], "{ordinal}");
+    }
 }
