@@ -3,6 +3,7 @@
 //! `TRIMTAB_SEEDS=7` replays one seed and prints its history; `TRIMTAB_SEEDS=0..100000` runs a range.
 
 mod audit;
+mod guard;
 mod host;
 mod oracle;
 mod policies;
@@ -13,6 +14,7 @@ mod world;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 
 use world::World;
 
@@ -35,12 +37,22 @@ fn seeds() -> Range<u64> {
 
 #[test]
 fn the_guarantees_hold_in_any_order_of_events() {
+    try_seeds(run::run, &run::MUST_OCCUR);
+}
+
+#[test]
+fn the_guard_loses_no_claim_in_any_order_of_events() {
+    let program = guard::program();
+    try_seeds(|world| guard::run(world, &program), &guard::MUST_OCCUR);
+}
+
+fn try_seeds(run: impl Fn(&Arc<World>), must_occur: &[&str]) {
     let seeds = seeds();
     let mut totals = BTreeMap::<&str, u64>::new();
     let mut failed = Vec::new();
     for seed in seeds.clone() {
         let world = World::new(seed, seeds.end - seeds.start == 1);
-        let result = catch_unwind(AssertUnwindSafe(|| run::run(&world)));
+        let result = catch_unwind(AssertUnwindSafe(|| run(&world)));
         let world = world.lock();
         world.history.iter().flatten().for_each(|line| println!("{line}"));
         if result.is_err() {
@@ -57,7 +69,7 @@ fn the_guarantees_hold_in_any_order_of_events() {
     assert!(failed.is_empty(), "these seeds failed: {failed:?}");
     println!("seeds {seeds:?}: {totals:#?}");
     if seeds == SEEDS {
-        for what in run::MUST_OCCUR {
+        for what in must_occur {
             assert!(totals.contains_key(what), "no seed came to: {what}");
         }
     }

@@ -132,7 +132,7 @@ pub struct Link {
     pub controller: usize,
 }
 
-fn pause() -> impl Future<Output = ()> {
+pub fn pause() -> impl Future<Output = ()> {
     let mut paused = false;
     poll_fn(move |_| if std::mem::replace(&mut paused, true) { Poll::Ready(()) } else { Poll::Pending })
 }
