@@ -10,7 +10,7 @@ use trimtab_testbed::stories::{claims, shipped_manifest};
 use trimtab_testbed::wait::eventually_ok;
 
 use crate::replicas::Replicas;
-use crate::sets::Sets;
+use crate::sets::{Sets, Tally};
 use crate::workloads::{self, Workloads};
 
 const PACE: Duration = Duration::from_millis(100);
@@ -45,12 +45,15 @@ pub fn run(ns: &Namespace, duration: Duration, random: &mut StdRng) {
     eventually_ok("every object is right", check);
     println!("Every object was right after {:.1?}.", end.elapsed());
     // The cluster's own controllers may still be catching up with a restart of the API server.
-    let (owners, (kept, collected)) = eventually_ok("the hosts stop writing", || {
+    let (owners, Tally { kept, collected, lost_by_collector }) = eventually_ok("the hosts stop writing", || {
         let before = replicas.writes();
         sleep(Duration::from_secs(11));
         if replicas.writes() == before { check() } else { Err("they still write".to_owned()) }
     });
     println!("{owners} owners are right, no child is doubled, and the hosts write nothing more.");
-    println!("All {kept} claims that had to stay are there, and all {collected} that had to go are gone.");
+    println!("{kept} claims that had to stay are there, and all {collected} that had to go are gone.");
+    println!(
+        "The garbage collector lost {lost_by_collector}, each together with a control claim that no host manages."
+    );
     replicas.report();
 }
