@@ -4,13 +4,14 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
-use http::{Request, StatusCode, Uri, header};
+use http::{StatusCode, Uri};
 use http_body_util::{BodyExt, Empty, Limited};
-use hyper_util::rt::TokioIo;
+use hyper_util::client::legacy::Client;
+use hyper_util::rt::TokioExecutor;
 
 use super::output::{self, Format};
 use crate::model::truncated;
-use crate::observe::dry_run::one_line;
+use crate::observe::one_line;
 
 const PATIENCE: Duration = Duration::from_secs(60);
 const LONGEST_ANSWER: usize = 256 << 20;
@@ -36,7 +37,7 @@ pub struct Args {
 }
 
 /// Also takes what `--listen` takes.
-fn server(text: &str) -> Result<Uri, String> {
+fn server(text: &str) -> anyhow::Result<Uri> {
     let start = match text {
         _ if text.contains("://") => "",
         _ if text.starts_with(':') => "http://127.0.0.1",
@@ -44,7 +45,7 @@ fn server(text: &str) -> Result<Uri, String> {
     };
     let is_plain = |uri: &Uri| uri.scheme_str() == Some("http") && !text.contains(['?', '#', '@']);
     let uri = format!("{start}{text}").parse().ok().filter(is_plain);
-    uri.ok_or_else(|| "expected a URL such as http://127.0.0.1:8081; the host serves no HTTPS".to_owned())
+    uri.context("expected a URL such as http://127.0.0.1:8081; the host serves no HTTPS")
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -77,14 +78,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 async fn ask(server: &Uri, query: &str) -> anyhow::Result<(StatusCode, String)> {
-    let authority = server.authority().context("the URL names no host")?;
-    let address = (authority.host().trim_matches(['[', ']']), authority.port_u16().unwrap_or(80));
-    let stream = TokioIo::new(tokio::net::TcpStream::connect(address).await?);
-    let (mut sender, connection) = hyper::client::conn::http1::handshake(stream).await?;
-    tokio::spawn(connection);
-    let request = Request::get(format!("{}/explain?{query}", server.path().trim_end_matches('/')));
-    let request = request.header(header::HOST, authority.as_str()).body(Empty::<bytes::Bytes>::new())?;
-    let (head, body) = sender.send_request(request).await?.into_parts();
+    let url = format!("{}/explain?{query}", server.to_string().trim_end_matches('/'));
+    let client = Client::builder(TokioExecutor::new()).build_http::<Empty<bytes::Bytes>>();
+    let (head, body) = client.get(url.parse()?).await?.into_parts();
     let body = Limited::new(body, LONGEST_ANSWER).collect().await.map_err(anyhow::Error::from_boxed)?;
     Ok((head.status, String::from_utf8_lossy(&body.to_bytes()).into_owned()))
 }

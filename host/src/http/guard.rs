@@ -2,6 +2,8 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
+use super::error::CallError;
+
 /// Instance metadata and credential services that are not link-local.
 const METADATA: [IpAddr; 4] = [
     IpAddr::V4(Ipv4Addr::new(100, 100, 100, 200)), // Alibaba Cloud
@@ -19,25 +21,28 @@ pub(super) struct Guard {
 
 impl Guard {
     /// Those of a name's addresses that may be called, if there are any.
-    pub fn screen(self, resolved: Vec<SocketAddr>) -> Result<Vec<SocketAddr>, String> {
-        let refusal = resolved.iter().find_map(|address| self.check(address.ip()).err());
-        let allowed: Vec<_> = resolved.into_iter().filter(|address| self.check(address.ip()).is_ok()).collect();
-        if allowed.is_empty() { Err(refusal.unwrap_or_else(|| "the name has no address".into())) } else { Ok(allowed) }
+    pub fn screen(self, resolved: Vec<SocketAddr>) -> Result<Vec<SocketAddr>, CallError> {
+        let allowed = Vec::from_iter(resolved.iter().copied().filter(|address| self.check(address.ip()).is_ok()));
+        if allowed.is_empty() {
+            // None passed, so the first one's refusal stands for all.
+            self.check(resolved.first().ok_or(CallError::NameWithoutAddress)?.ip())?;
+        }
+        Ok(allowed)
     }
 
     /// A Pod that shares its node's address would open the kubelet and every other port of the node.
-    pub fn check_pod(self, ip: IpAddr, host_network: bool, host_ip: Option<IpAddr>) -> Result<(), String> {
+    pub fn check_pod(self, ip: IpAddr, host_network: bool, host_ip: Option<IpAddr>) -> Result<(), CallError> {
         let ip = ip.to_canonical();
         if host_network || (host_ip.map(|ip| ip.to_canonical()) == Some(ip) && !ip.is_loopback()) {
-            return Err("refused: the Pod is on its node's network".into());
+            return Err(CallError::NodeNetwork);
         }
         self.check(ip)
     }
 
-    fn check(self, ip: IpAddr) -> Result<(), String> {
+    fn check(self, ip: IpAddr) -> Result<(), CallError> {
         match objection(ip) {
             Some(_) if self.allow_loopback && ip.to_canonical().is_loopback() => Ok(()),
-            Some(objection) => Err(format!("refused: {ip} is {objection}")),
+            Some(objection) => Err(CallError::ForbiddenAddress { ip, objection }),
             None => Ok(()),
         }
     }
@@ -99,7 +104,7 @@ mod tests {
         ];
         for (cause, addresses) in refused {
             for (address, guard) in addresses.split(' ').flat_map(|address| [(address, STRICT), (address, LAPTOP)]) {
-                let refusal = guard.check(ip(address)).expect_err(address);
+                let refusal = guard.check(ip(address)).expect_err(address).to_string();
                 assert!(refusal.contains(cause), "{refusal}");
             }
         }
@@ -108,7 +113,7 @@ mod tests {
     #[test]
     fn loopback_needs_its_flag() {
         for address in ["127.0.0.1", "127.255.0.9", "::1", "::ffff:127.0.0.1"] {
-            assert!(STRICT.check(ip(address)).unwrap_err().contains("--allow-loopback-calls"));
+            assert!(STRICT.check(ip(address)).unwrap_err().to_string().contains("--allow-loopback-calls"));
             assert_eq!(LAPTOP.check(ip(address)), Ok(()));
         }
     }
@@ -117,15 +122,20 @@ mod tests {
     fn cluster_and_public_addresses_are_allowed() {
         let addresses = "10.244.1.7 172.16.0.1 192.168.1.1 100.64.0.5 240.0.0.9 203.0.113.5 \
                          fd00:10:244::7 2001:db8::1 ::ffff:10.0.0.1 64:ff9b::cb00:7105";
-        addresses.split(' ').for_each(|address| assert_eq!(STRICT.check(ip(address)), Ok(())));
+        for address in addresses.split(' ') {
+            assert_eq!(STRICT.check(ip(address)), Ok(()));
+        }
     }
 
     #[test]
     fn only_the_allowed_addresses_of_a_name_are_kept() {
         let [bad, good] = ["169.254.169.254", "10.0.0.1"].map(|address| SocketAddr::new(ip(address), 80));
         assert_eq!(STRICT.screen(vec![bad, good]), Ok(vec![good]));
-        assert_eq!(STRICT.screen(vec![bad]), Err("refused: 169.254.169.254 is a link-local address".into()));
-        assert_eq!(STRICT.screen(vec![]), Err("the name has no address".into()));
+        assert_eq!(
+            STRICT.screen(vec![bad]).unwrap_err().to_string(),
+            "refused: 169.254.169.254 is a link-local address"
+        );
+        assert_eq!(STRICT.screen(vec![]).unwrap_err().to_string(), "the name has no address");
     }
 
     #[test]

@@ -1,6 +1,10 @@
-//! Sends the HTTP calls that plans ask for. A pending call is one task and one connection.
+//! Sends the HTTP calls that plans ask for. Each pending call has a connection of its own.
+//!
+//! A call waits for a slot under its grant, resolves its peer once, and connects only to addresses that the guard has
+//! passed. It is sent only while this replica leads, and dropping its handle closes its connection.
 
-mod connect;
+mod address;
+mod error;
 mod exchange;
 mod guard;
 mod names;
@@ -14,16 +18,16 @@ use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::task::AbortHandle;
+use tokio_util::task::AbortOnDropHandle;
 
-use self::connect::Address;
+use self::address::Address;
+use self::error::CallError;
+use self::exchange::Permission;
 use self::guard::Guard;
 use self::slots::Slots;
+use self::tls::TlsSettings;
 use crate::decide::Call;
-use crate::model::CallHandle;
-use crate::model::{Progress, Response};
-
-type Permission = Arc<dyn Fn() -> bool + Send + Sync>;
+use crate::model::{CallHandle, Progress, Response};
 
 /// It outlives a controller's reloads, so that `maxConcurrent` holds across them.
 #[derive(Clone)]
@@ -62,48 +66,26 @@ impl Caller {
             // Boxed, so that a call that waits for its slot stays small.
             let result = tokio::time::timeout(limit, Box::pin(caller.perform(&call))).await;
             drop(slot);
-            done(match result.unwrap_or_else(|_| Err(format!("timed out after {limit:?}"))) {
+            done(match result.unwrap_or(Err(CallError::Timeout(limit))) {
                 Ok(response) => Progress::Answered(response),
                 Err(cause) => Progress::Failed(format!("{}: {cause}", call.request.peer)),
             });
         });
-        Box::new(AbortOnDrop(task.abort_handle()))
+        Box::new(AbortOnDropHandle::new(task))
     }
 
-    /// No error quotes the path, a header, the body or a key.
-    async fn perform(&self, call: &Call) -> Result<Response, String> {
+    async fn perform(&self, call: &Call) -> Result<Response, CallError> {
         let address = Address::of(call, self.guard)?;
-        let secure = match address.https {
-            true => Some(tls::Client::new(call.request.tls.as_ref(), &address.host).await?),
-            false => None,
+        let tls = match address.https {
+            true => TlsSettings::new(call.request.tls.as_ref(), &address.host).await?,
+            false => TlsSettings::unused(),
         };
-        let request = exchange::request(&call.request, &address.authority())?;
+        let request = exchange::request(&call.request, &address)?;
         let allowed = address.allowed(self.guard).await?;
-        self.check_permission()?;
-        let stream = connect::to_any(&allowed).await?;
-        match secure {
-            Some(client) => {
-                let stream = Box::pin(client.handshake(stream)).await?;
-                self.check_permission()?;
-                exchange::perform(Box::new(stream), request).await
-            }
-            None => {
-                self.check_permission()?;
-                exchange::perform(Box::new(stream), request).await
-            }
+        if !(self.may_send)() {
+            return Err(CallError::NotLeader);
         }
-    }
-
-    fn check_permission(&self) -> Result<(), String> {
-        if (self.may_send)() { Ok(()) } else { Err("not sent, because this replica does not hold the lease".into()) }
-    }
-}
-
-struct AbortOnDrop(AbortHandle);
-
-impl Drop for AbortOnDrop {
-    fn drop(&mut self) {
-        self.0.abort();
+        exchange::perform(request, allowed, tls, self.may_send.clone()).await
     }
 }
 

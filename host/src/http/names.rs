@@ -1,5 +1,5 @@
-//! Name resolution. The system's resolver blocks and cannot be cancelled, so it runs on threads of its own: on
-//! tokio's, a silent DNS server would take all those that policies run on.
+//! Name resolution. The system's resolver blocks and cannot be cancelled, so it runs on threads of its own.
+//! hyper-util's resolver uses tokio's, where a silent DNS server would take all those that policies run on.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -10,7 +10,17 @@ use tokio::sync::{Semaphore, watch};
 
 const MOST_THREADS: usize = 64;
 
-type Answer = Result<Vec<IpAddr>, String>;
+/// The system's own words, for all calls that waited for the lookup.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct LookupError(pub String);
+
+impl From<io::Error> for LookupError {
+    fn from(error: io::Error) -> Self {
+        Self(error.to_string())
+    }
+}
+
+type Answer = Result<Vec<IpAddr>, LookupError>;
 
 struct Resolver {
     look_up: fn(&str) -> io::Result<Vec<IpAddr>>,
@@ -33,9 +43,9 @@ impl Resolver {
     }
 
     async fn resolve(&'static self, name: &str) -> Answer {
-        let mut lookup = self.join_or_start(name).await.map_err(|error| error.to_string())?;
+        let mut lookup = self.join_or_start(name).await?;
         let answer = lookup.wait_for(Option::is_some).await.ok().and_then(|answer| answer.clone());
-        answer.unwrap_or_else(|| Err("the resolver failed".into()))
+        answer.unwrap_or_else(|| Err(LookupError("the resolver failed".into())))
     }
 
     async fn join_or_start(&'static self, name: &str) -> io::Result<watch::Receiver<Option<Answer>>> {
@@ -46,7 +56,7 @@ impl Resolver {
         }
         let ((report, lookup), own) = (watch::channel(None), name.to_owned());
         std::thread::Builder::new().name("resolve".into()).spawn(move || {
-            let answer = (self.look_up)(&own).map_err(|error| error.to_string());
+            let answer = (self.look_up)(&own).map_err(LookupError::from);
             self.under_way.lock().remove(&own);
             report.send_replace(Some(answer));
             drop(thread);
@@ -83,7 +93,10 @@ mod tests {
         }
         RELEASE.wait();
         for lookup in slow {
-            assert_eq!(*lookup.unwrap().wait_for(Option::is_some).await.unwrap(), Some(Err("no answer".into())));
+            assert_eq!(
+                *lookup.unwrap().wait_for(Option::is_some).await.unwrap(),
+                Some(Err(LookupError("no answer".into())))
+            );
         }
         assert_eq!(LOOKUPS.load(Ordering::SeqCst), 3, "one for the slow name, and no answer is kept");
     }

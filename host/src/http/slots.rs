@@ -1,4 +1,7 @@
 //! Holds the calls under each grant to its `maxConcurrent`, first come, first served.
+//!
+//! A reload may change the limit while calls hold slots, and a semaphore cannot take back a permit that is in use. So
+//! `issued` counts all permits, free or held, and one that comes back while `issued` exceeds `wanted` is retired.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};

@@ -1,7 +1,8 @@
 //! The transport against loopback sockets, byte by byte. The end-to-end tests cover TLS.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
+use bytes::Bytes;
 use futures::FutureExt;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
@@ -125,6 +126,23 @@ async fn dropping_the_handle_closes_the_connection_and_frees_the_slot() {
     accept(&listener).await;
 }
 
+#[tokio::test]
+async fn a_cancelled_call_stops_sending_to_a_peer_that_reads_nothing() {
+    let (listener, mut call) = listen().await;
+    // More than the sockets' buffers take. The body is freed only with the connection.
+    let body = Bytes::from(vec![0; 64 << 20]);
+    call.request.body = Body(body.clone());
+    let (handle, _result) = send(&Caller::new(true), &call, Duration::ZERO);
+    let _stalled = accept(&listener).await;
+    drop((handle, call));
+    let freed = async {
+        while !body.is_unique() {
+            tokio::task::yield_now().await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(60), freed).await.expect("the connection is closed");
+}
+
 #[tokio::test(start_paused = true)]
 async fn the_time_limit_starts_after_the_delay_and_the_wait_for_a_slot() {
     let ((_silent, mut call), caller) = (listen().await, Caller::new(true));
@@ -152,21 +170,40 @@ async fn a_call_that_waited_is_not_sent_once_the_lease_is_lost() {
 }
 
 #[tokio::test]
+async fn nothing_is_sent_if_the_lease_is_lost_while_connecting() {
+    let ((listener, call), asked) = (listen().await, AtomicUsize::new(0));
+    let caller = Caller::new(true).guarded_by(Arc::new(move || asked.fetch_add(1, Ordering::SeqCst) == 0));
+    let (_handle, result) = send(&caller, &call, Duration::ZERO);
+    assert_fails(result.await.unwrap(), "does not hold the lease");
+    assert_eq!(listener.accept().await.unwrap().0.read(&mut [0]).await.unwrap(), 0);
+}
+
+#[tokio::test]
+async fn the_guard_sees_an_address_that_needs_no_lookup() {
+    let address = Address { host: "127.0.0.1".into(), port: 80, https: false };
+    let refusal = address.allowed(Guard { allow_loopback: false }).await.unwrap_err();
+    assert!(matches!(refusal, CallError::ForbiddenAddress { .. }), "{refusal}");
+}
+
+#[tokio::test]
 async fn the_guard_sees_the_address_behind_a_name() {
     let address = Address { host: "localhost".into(), port: 80, https: false };
-    let refusal = address.allowed(Guard { allow_loopback: false }).await.unwrap_err();
+    let refusal = address.allowed(Guard { allow_loopback: false }).await.unwrap_err().to_string();
     assert!(refusal.contains("is a loopback address"), "{refusal}");
     assert!(address.allowed(Guard { allow_loopback: true }).await.unwrap().iter().all(|to| to.ip().is_loopback()));
 }
 
 #[tokio::test]
 async fn the_next_address_is_tried_when_one_refuses() {
-    let (listener, _) = listen().await;
+    let (listener, call) = listen().await;
     let deaf = tokio::net::TcpSocket::new_v4().unwrap();
     deaf.bind("127.0.0.1:0".parse().unwrap()).unwrap();
     let (closed, open) = (deaf.local_addr().unwrap(), listener.local_addr().unwrap());
-    assert_eq!(connect::to_any(&[closed, open]).await.unwrap().peer_addr().unwrap(), open);
-    assert!(connect::to_any(&[closed]).await.unwrap_err().starts_with(&format!("cannot connect to {closed}")));
+    let request = || exchange::request(&call.request, &Address::of(&call, Caller::new(true).guard).unwrap()).unwrap();
+    let to = |addresses| exchange::perform(request(), addresses, TlsSettings::unused(), Arc::new(|| true));
+    let answer = async { accept(&listener).await.0.write_all(EMPTY.as_bytes()).await.unwrap() };
+    assert_eq!(tokio::join!(to(vec![closed, open]), answer).0.unwrap().status, 204);
+    assert!(to(vec![closed]).await.unwrap_err().to_string().starts_with(&format!("cannot connect to {closed}")));
 }
 
 #[tokio::test]
@@ -199,7 +236,7 @@ async fn bad_tls_settings_are_named_and_not_quoted() {
         (Tls { ca: text(), ..Tls::default() }, "the TLS CA holds no"),
         (Tls { server_name: text(), ..Tls::default() }, "server name is neither"),
     ] {
-        let refusal = tls::Client::new(Some(&tls), "db").await.err().unwrap();
-        assert_fails(Progress::Failed(refusal), cause);
+        let refusal = TlsSettings::new(Some(&tls), "db").await.err().unwrap();
+        assert_fails(Progress::Failed(refusal.to_string()), cause);
     }
 }

@@ -6,7 +6,7 @@ use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, Server
 use rustls::client::{WebPkiServerVerifier, verify_server_name};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
-use rustls::{DigitallySignedStruct, Error, SignatureScheme};
+use rustls::{CertificateError, DigitallySignedStruct, Error, OtherError, SignatureScheme};
 
 /// As `standard`, but a server may present one of the trusted certificates itself. `openssl req -x509` marks a
 /// self-signed certificate as a CA, which curl and Go accept from a server and webpki does not.
@@ -26,8 +26,11 @@ impl ServerCertVerifier for PrivateTrust {
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
         match self.standard.verify_server_cert(presented, intermediates, name, ocsp, now) {
-            // webpki has checked the dates by then. rustls has no variant for this error; a test pins both.
-            Err(error) if format!("{error:?}").contains("CaUsedAsEndEntity") && self.trusted.contains(presented) => {
+            // webpki has checked the dates by then, which a test pins. rustls has no variant of its own for this error.
+            Err(Error::InvalidCertificate(CertificateError::Other(OtherError(cause))))
+                if cause.downcast_ref() == Some(&webpki::Error::CaUsedAsEndEntity)
+                    && self.trusted.contains(presented) =>
+            {
                 verify_server_name(&ParsedCertificate::try_from(presented)?, name)?;
                 Ok(ServerCertVerified::assertion())
             }
