@@ -101,14 +101,18 @@ impl Timestamp {
             digits.parse::<i64>().ok().filter(|number| *number <= most)
         };
         let marked = |at: usize, mark: u8| text.as_bytes().get(at).is_some_and(|byte| byte.eq_ignore_ascii_case(&mark));
-        (marked(4, b'-') && marked(7, b'-') && marked(10, b'T') && marked(13, b':') && marked(16, b':'))
-            .then_some(())?;
+        if !(marked(4, b'-') && marked(7, b'-') && marked(10, b'T') && marked(13, b':') && marked(16, b':')) {
+            return None;
+        }
         let (year, month) = (number(text, 0, 4, 9999)?, number(text, 5, 2, 12).filter(|month| *month > 0)?);
         let day = number(text, 8, 2, first_day(year, month + 1) - first_day(year, month)).filter(|day| *day > 0)?;
         let minutes = number(text, 11, 2, 23)? * 60 + number(text, 14, 2, 59)?;
         number(text, 17, 2, 59)?;
         let (seconds, zone) = text[17..].split_at(text[17..].find(['Z', 'z', '+', '-'])?);
-        (seconds.len() == 2 || seconds.len() > 3 && marked(19, b'.')).then_some(())?;
+        let has_fraction = seconds.len() > 3 && marked(19, b'.');
+        if seconds.len() != 2 && !has_fraction {
+            return None;
+        }
         let offset = match zone.as_bytes() {
             [b'Z' | b'z'] => 0,
             [sign @ (b'+' | b'-'), _, _, b':', _, _] => {

@@ -1,90 +1,42 @@
-//! Cron schedules, in UTC.
+//! Schedules, in UTC. The cron syntax is that of the `croner` crate: any crate that does no I/O works in a policy.
 
 use std::str::FromStr;
 
-use trimtab_sdk::Utc;
+use chrono::{DateTime, NaiveDateTime};
+use croner::Cron;
+use croner::parser::CronParser;
 use trimtab_sdk::prelude::*;
 
-const MINUTE: i64 = 60_000;
-const HOUR: i64 = 60 * MINUTE;
-const DAY: i64 = 24 * HOUR;
-/// The longest wait for a 29 February.
-const HORIZON: i64 = 8 * 366 * DAY;
-
-/// Five fields of numbers, lists, ranges and steps; or `@every 90s`, counted from the Unix epoch.
+/// Five fields of cron; or `@every 90s`, counted from the Unix epoch.
 pub enum Schedule {
-    Cron(Cron),
+    Cron(Box<Cron>),
     Every { millis: i64 },
-}
-
-/// Each field is a set of numbers, as bits.
-pub struct Cron {
-    minutes: u64,
-    hours: u64,
-    days: u64,
-    months: u64,
-    weekdays: u64,
-    /// Where both day fields are restricted, either one is enough.
-    either_day: bool,
 }
 
 impl Schedule {
     /// The last time that is not after `now`.
     pub fn latest(&self, now: Timestamp) -> Option<Timestamp> {
-        self.search(now.unix_millis(), |start, _| start - 1)
+        match self {
+            Self::Cron(cron) => cron.find_previous_occurrence(&civil(now)?, true).ok().map(timestamp),
+            Self::Every { millis } => Some(Timestamp::from_unix_millis(now.unix_millis().div_euclid(*millis) * millis)),
+        }
     }
 
     /// The first time after `now`.
     pub fn next(&self, now: Timestamp) -> Option<Timestamp> {
-        let tick = self.tick();
-        self.search(floor(now.unix_millis(), tick) + tick, |start, length| start + length)
-    }
-
-    fn tick(&self) -> i64 {
-        if let Self::Every { millis } = self { *millis } else { MINUTE }
-    }
-
-    /// `leave` steps out of a day, hour or minute that does not match, given its start and length.
-    fn search(&self, from: i64, leave: fn(i64, i64) -> i64) -> Option<Timestamp> {
-        let mut at = from;
-        while let Self::Cron(cron) = self
-            && let Some(length) = cron.mismatch(Timestamp::from_unix_millis(at).utc())
-        {
-            at = Some(leave(floor(at, length), length)).filter(|at| (at - from).abs() < HORIZON)?;
+        match self {
+            Self::Cron(cron) => cron.find_next_occurrence(&civil(now)?, false).ok().map(timestamp),
+            Self::Every { millis } => Some(Timestamp::from_unix_millis(self.latest(now)?.unix_millis() + millis)),
         }
-        Some(Timestamp::from_unix_millis(floor(at, self.tick())))
     }
 }
 
-fn floor(millis: i64, step: i64) -> i64 {
-    millis - millis.rem_euclid(step)
+fn civil(time: Timestamp) -> Option<NaiveDateTime> {
+    Some(DateTime::from_timestamp_millis(time.whole_seconds().unix_millis())?.naive_utc())
 }
 
-impl Cron {
-    /// The length of the largest unit of this time that does not match.
-    fn mismatch(&self, time: Utc) -> Option<i64> {
-        let has = |set: u64, number: u8| set >> number & 1 == 1;
-        let (day, weekday) = (has(self.days, time.day), has(self.weekdays, time.weekday));
-        let date = has(self.months, time.month) && if self.either_day { day || weekday } else { day && weekday };
-        let units = [(date, DAY), (has(self.hours, time.hour), HOUR), (has(self.minutes, time.minute), MINUTE)];
-        units.into_iter().find(|(matches, _)| !matches).map(|(_, length)| length)
-    }
-}
-
-fn numbers(field: &str, least: u8, most: u8) -> Result<u64> {
-    let term = |term: &str| {
-        let (range, step) = term.split_once('/').unwrap_or((term, "1"));
-        let (first, last) = match range.split_once('-') {
-            _ if range == "*" => (least, most),
-            Some((first, last)) => (first.parse().ok()?, last.parse().ok()?),
-            None if range == term => (range.parse().ok()?, range.parse().ok()?),
-            None => (range.parse().ok()?, most),
-        };
-        let step = step.parse().ok().filter(|step| *step > 0 && least <= first && first <= last && last <= most)?;
-        Some((first..=last).step_by(step).fold(0, |set, number| set | 1_u64 << number))
-    };
-    let set = field.split(',').try_fold(0, |set, text| Some(set | term(text)?));
-    set.ok_or_else(|| Error::new(format_args!("`{field}` is not a set of numbers from {least} to {most}")))
+fn timestamp(time: NaiveDateTime) -> Timestamp {
+    Timestamp::from_unix_millis(time.and_utc().timestamp_millis())
 }
 
 impl FromStr for Schedule {
@@ -96,15 +48,12 @@ impl FromStr for Schedule {
                 every if every.is_zero() || every.subsec_nanos() > 0 => Err(Error::new("@every takes whole seconds")),
                 every => Ok(Self::Every { millis: every.as_millis().try_into()? }),
             },
-            [minutes, hours, days, months, weekdays] => Ok(Self::Cron(Cron {
-                minutes: numbers(minutes, 0, 59)?,
-                hours: numbers(hours, 0, 23)?,
-                days: numbers(days, 1, 31)?,
-                months: numbers(months, 1, 12)?,
-                // Sunday is both 0 and 7.
-                weekdays: numbers(weekdays, 0, 7).map(|set| set | set >> 7)?,
-                either_day: !days.starts_with('*') && !weekdays.starts_with('*'),
-            })),
+            [_, _, days, _, weekdays] => {
+                // `3/12` runs from 3 on. As in Vixie cron, either day field is enough unless one starts with `*`.
+                let both_days = days.starts_with('*') || weekdays.starts_with('*');
+                let parser = CronParser::builder().sloppy_ranges(true).dom_and_dow(both_days).build();
+                Ok(Self::Cron(Box::new(parser.parse(text)?)))
+            }
             _ => Err(Error::new(format_args!("`{text}` is neither five fields nor @every and a duration"))),
         }
     }
