@@ -1,6 +1,6 @@
 //! Why a policy cannot be loaded. A library's error is kept as text, since several controllers may share one failure.
 
-use super::INTERFACE;
+use super::v1::INTERFACE;
 use crate::model::Failure;
 
 /// Continues a sentence that starts with the module's name. Advice is empty, or starts with its own punctuation.

@@ -1,6 +1,6 @@
 //! Why an instance was discarded and not rewound. That costs time and nothing else, so it is counted and is no failure.
 
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Fallback {
@@ -43,6 +43,13 @@ const REASONS: [(Fallback, &str); 10] = [
 /// For the whole process, as the places for rewound instances are. The counts thus outlive reloads.
 static COUNTS: [AtomicU64; REASONS.len()] = [const { AtomicU64::new(0) }; REASONS.len()];
 
+static IS_LOGGED: AtomicBool = AtomicBool::new(false);
+
+/// For a running host. A command such as `replay` logs them only at debug level, since they change none of its results.
+pub fn log_fallbacks() {
+    IS_LOGGED.store(true, Ordering::Relaxed);
+}
+
 /// How many instances were discarded so far, for each reason.
 pub fn fallbacks() -> impl Iterator<Item = (&'static str, u64)> {
     REASONS.iter().map(|(reason, label)| (*label, COUNTS[*reason as usize].load(Ordering::Relaxed)))
@@ -62,10 +69,12 @@ impl FallbackLog {
         }
         const MESSAGE: &str = "an instance is not rewound, so a later call starts a new one";
         let (reason, cause) = (REASONS[fallback as usize].1, fallback.to_string());
-        match fallback {
-            // The user asked for the one, and the other has its own line.
-            Fallback::Disabled | Fallback::Failed => tracing::debug!(policy, reason, cause, "{MESSAGE}"),
-            _ => tracing::info!(policy, reason, cause, "{MESSAGE}"),
+        // The user asked for the one, and the other has its own line.
+        let is_news = !matches!(fallback, Fallback::Disabled | Fallback::Failed);
+        if is_news && IS_LOGGED.load(Ordering::Relaxed) {
+            tracing::info!(policy, reason, cause, "{MESSAGE}");
+        } else {
+            tracing::debug!(policy, reason, cause, "{MESSAGE}");
         }
     }
 

@@ -7,7 +7,6 @@ use std::sync::LazyLock;
 use wit_parser::abi::AbiVariant;
 use wit_parser::{Function, FunctionKind, LiveTypes, PackageName, Resolve, SizeAlign, TypeDefKind};
 
-pub const INTERFACE: &str = "trimtab:policy@1.0.0"; // SHIM: use v1::INTERFACE
 pub const WIT: &str = include_str!("../../wit/policy.wit");
 pub static OURS: LazyLock<Interface> = LazyLock::new(|| Interface::parse(WIT));
 

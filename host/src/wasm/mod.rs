@@ -30,10 +30,10 @@ mod wasi;
 
 pub use code::Code;
 pub use error::{ModuleError, StartError};
-pub use fallback::fallbacks;
-pub use interface::INTERFACE;
+pub use fallback::{fallbacks, log_fallbacks};
 pub use module::{MODULE_BYTES, Module};
 pub use policy::Configured;
 pub use runtime::Runtime;
 pub use state::Limits;
 pub use threads::Threads;
+pub use v1::INTERFACE;

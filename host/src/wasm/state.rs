@@ -139,7 +139,6 @@ impl State {
 
     /// For a search, whose work is the host's and grows with the cluster. It counts only in part, so that a policy
     /// with the default limit can serve a large cluster, and one that searches without end still stops.
-    #[allow(dead_code)] // SHIM
     pub fn discounted<T>(&mut self, work: impl FnOnce(&mut dyn Host) -> Result<T, Failure>) -> Result<T, Failure> {
         let start = thread_time();
         self.first_tick.get_or_insert(start);
