@@ -14,8 +14,9 @@ use crate::model::{Failure, FailureKind, Host, Level, limits};
 
 /// Policies run on the caller's stack, which is 2 MiB on any thread that Rust starts.
 pub const STACK_BYTES: usize = 512 << 10;
-/// The time of a search is divided by this before it counts against the policy's limit.
-const SEARCH_DISCOUNT: u32 = 10;
+/// The time of a search is divided by this before it counts against the policy's limit. An unoptimised host
+/// searches many times slower, and how the host was built must not decide which policies keep their limit.
+pub const SEARCH_DISCOUNT: u32 = if cfg!(debug_assertions) { 200 } else { 10 };
 
 /// What one policy's calls may use.
 #[derive(Clone, Copy, Debug)]

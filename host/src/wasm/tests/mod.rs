@@ -106,12 +106,14 @@ fn a_module_that_calls_something_new_is_told_the_version_that_it_needs() {
 #[test]
 fn a_search_counts_against_the_time_limit_in_part() {
     let spent = || Duration::try_from(rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime)).unwrap();
-    let mut store = state::State::store(&RUNTIME.machine.engine, Limits { time: BRIEF.time / 2, ..LIMITS }, 0);
+    let search = Duration::from_millis(100);
+    let time = 5 * search / state::SEARCH_DISCOUNT;
+    let mut store = state::State::store(&RUNTIME.machine.engine, Limits { time, ..LIMITS }, 0);
     let mut searches = 0;
     let result: Result<(), _> = state::State::call(&mut store, &mut Notes::default(), |store| {
         store.data_mut().end_start_up()?;
         loop {
-            let end = spent() + BRIEF.time;
+            let end = spent() + search;
             store.data_mut().discounted(|_| {
                 while spent() < end {}
                 Ok(())
@@ -119,8 +121,8 @@ fn a_search_counts_against_the_time_limit_in_part() {
             searches += 1;
         }
     });
-    assert_fails(result, FailureKind::Timeout, "25ms");
-    assert!((1..5).contains(&searches), "each search takes twice the limit, and {searches} passed");
+    assert_fails(result, FailureKind::Timeout, "limits.time");
+    assert!((1..5).contains(&searches), "each search takes longer than the limit, and {searches} passed");
 }
 
 #[test]
