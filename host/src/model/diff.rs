@@ -180,7 +180,7 @@ struct Differ<'a, J> {
 
 impl<'a, J: JsonView<'a>> Differ<'a, J> {
     fn new(detail: Detail, limit: usize) -> Self {
-        Self { detail, limit, path: Vec::new(), found: Vec::new() }
+        Self { detail, limit, path: Vec::with_capacity(SUMMARY_DEPTH), found: Vec::new() }
     }
 
     fn compare(&mut self, before: J, after: J) -> Option<()> {
@@ -300,7 +300,7 @@ impl<'a> Lockstep<'a> {
     /// Passes a value that is not known to be the same.
     fn value(&mut self) -> Option<()> {
         let (before, after, found) = (self.before, self.after, self.differ.found.len());
-        let is_container = self.alike > 0 && before.starts_with(['{', '[']);
+        let is_container = self.alike > 0 && matches!(before.as_bytes(), [b'{' | b'[', ..]);
         if is_container && !self.differ.is_at_bottom() && !self.differ.is_at_counter() && self.container()? {
             return Some(());
         }
@@ -320,13 +320,13 @@ impl<'a> Lockstep<'a> {
         let is_map = self.before.starts_with('{');
         let mut index = 0;
         // Each round starts at the opening bracket, a comma or the closing bracket.
-        while self.alike > 0 && (index == 0 || self.before.starts_with([',', '}', ']'])) {
-            let is_end = self.before.starts_with(['}', ']']);
+        while self.alike > 0 && (index == 0 || self.before.starts_with(',') || closes(self.before)) {
+            let is_end = closes(self.before);
             self.skip(1)?;
             if is_end {
                 return Some(true);
             }
-            if self.before.starts_with(['}', ']']) || self.after.starts_with(['}', ']']) {
+            if closes(self.before) || closes(self.after) {
                 continue;
             }
             let mut name = None;
@@ -369,13 +369,18 @@ impl<'a> Lockstep<'a> {
     }
 }
 
+fn closes(text: &str) -> bool {
+    matches!(text.as_bytes(), [b'}' | b']', ..])
+}
+
 /// In bytes, and in whole characters.
 fn common_prefix(a: &str, b: &str) -> usize {
-    const BLOCK: usize = 64;
-    let blocks = a.as_bytes().as_chunks::<BLOCK>().0.iter().zip(b.as_bytes().as_chunks::<BLOCK>().0);
-    let start = BLOCK * blocks.take_while(|(a, b)| a == b).count();
-    let bytes = a.as_bytes()[start..].iter().zip(&b.as_bytes()[start..]).take_while(|(a, b)| a == b);
-    a.floor_char_boundary(start + bytes.count())
+    fn equal_blocks<const SIZE: usize>(a: &str, b: &str, start: usize) -> usize {
+        let [a, b] = [a, b].map(|text| text.as_bytes()[start..].as_chunks::<SIZE>().0);
+        start + SIZE * a.iter().zip(b).take_while(|(a, b)| a == b).count()
+    }
+    let roughly = equal_blocks::<8>(a, b, equal_blocks::<64>(a, b, 0));
+    a.floor_char_boundary(equal_blocks::<1>(a, b, roughly))
 }
 
 #[cfg(test)]
