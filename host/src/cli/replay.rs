@@ -14,8 +14,8 @@ use super::output::{self, Format};
 use crate::manifest::Program;
 use crate::manifest::load::{self, Loader};
 use crate::model::Role;
-use crate::observe::dry_run::one_line;
-use crate::observe::recording::{self, Contrast, Damage, Entry, Finding, Recording, Replay};
+use crate::observe::one_line;
+use crate::observe::recording::{self, Contrast, Damage, Recording, Replay, ReplayOutcome, ReplayResult, StoredRecord};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -38,27 +38,8 @@ pub struct Args {
     load: load::Options,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "camelCase")]
-enum Verdict {
-    Identical,
-    Unfit,
-    Unrecorded,
-    Different,
-}
-
-impl Verdict {
-    const ALL: [Self; 4] = [Self::Identical, Self::Different, Self::Unrecorded, Self::Unfit];
-
-    fn name(self) -> &'static str {
-        match self {
-            Self::Identical => "identical",
-            Self::Unfit => "unfit",
-            Self::Unrecorded => "unrecorded",
-            Self::Different => "different",
-        }
-    }
-}
+const RESULTS: [ReplayResult; 4] =
+    [ReplayResult::Identical, ReplayResult::Different, ReplayResult::Unrecorded, ReplayResult::Unfit];
 
 /// What came of one record.
 #[derive(Serialize)]
@@ -69,16 +50,13 @@ struct Replayed {
     #[serde(rename = "type")]
     occasion: &'static str,
     object: String,
-    result: Verdict,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    reason: Option<String>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    differences: Vec<Contrast>,
+    #[serde(flatten)]
+    outcome: ReplayOutcome,
 }
 
 #[derive(Default)]
-struct Tally {
-    verdicts: BTreeMap<Verdict, usize>,
+struct ReplayTally {
+    results: BTreeMap<ReplayResult, usize>,
     /// Recorded calls of policies.
     decisions: BTreeMap<Role, usize>,
     /// Records of controllers that `--manifests` lacks, by name.
@@ -93,14 +71,14 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     let loader = Loader::new(args.load)?;
     let programs = (!args.manifests.is_empty()).then(|| programs(&loader, &args.manifests)).transpose()?;
-    let (mut replay, mut tally) = (Replay::new(&recording, &loader), Tally::default());
-    let damage = recording.read(|entry| {
-        let name = &entry.controller.name;
+    let (mut replay, mut tally) = (Replay::new(&recording, &loader), ReplayTally::default());
+    let damage = recording.read(|stored| {
+        let name = &stored.controller.name;
         match programs.as_ref().map(|programs| programs.iter().find(|program| program.manifest.name == *name)) {
             // The host alone dealt with this event. It is recorded for the sake of `--manifests`.
-            None if entry.record.decisions.is_empty() => {}
-            None => tally.add(&entry, replay.repeat(&entry)?, args.list),
-            Some(Some(program)) => tally.add(&entry, recording::try_with(program, &entry)?, args.list),
+            None if stored.record.decisions.is_empty() => {}
+            None => tally.add(&stored, replay.repeat(&stored)?.into_inner(), args.list),
+            Some(Some(program)) => tally.add(&stored, recording::try_with(program, &stored)?.into_inner(), args.list),
             Some(None) => *tally.skipped.entry(name.clone()).or_default() += 1,
         }
         Ok(())
@@ -109,20 +87,23 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     for (name, count) in &tally.skipped {
         output::note(format_args!("warning: the manifests have no controller {}; {count} skipped", one_line(name)));
     }
-    ensure!(!tally.verdicts.is_empty(), "{} holds no record that can be replayed", args.path.display());
+    ensure!(!tally.results.is_empty(), "{} holds no record that can be replayed", args.path.display());
 
-    let count = |verdict| tally.verdicts.get(&verdict).copied().unwrap_or_default();
-    let ok = count(Verdict::Different) + count(Verdict::Unrecorded) == 0 && damage.iter().all(|one| one.cut_short);
+    let count = |result| tally.results.get(&result).copied().unwrap_or_default();
+    let ok =
+        count(ReplayResult::Different) + count(ReplayResult::Unrecorded) == 0 && damage.iter().all(|one| one.cut_short);
     if args.output == Format::Json {
-        let Tally { decisions, skipped, shown, .. } = &tally;
+        let ReplayTally { decisions, skipped, shown, .. } = &tally;
         let mut result =
             json!({"ok": ok, "decisions": decisions, "skipped": skipped, "damage": damage, "records": shown});
-        Verdict::ALL.into_iter().for_each(|verdict| result[verdict.name()] = count(verdict).into());
+        for kind in RESULTS {
+            result[kind.name()] = count(kind).into();
+        }
         output::print_json(&result)?;
     } else {
         tally.print_records(args.list)?;
-        let counts = Verdict::ALL.map(|verdict| format!("{} {}", count(verdict), verdict.name())).join(", ");
-        let [records, decisions]: [usize; 2] = [tally.verdicts.values().sum(), tally.decisions.values().sum()];
+        let counts = RESULTS.map(|result| format!("{} {}", count(result), result.name())).join(", ");
+        let [records, decisions]: [usize; 2] = [tally.results.values().sum(), tally.decisions.values().sum()];
         output::print(format_args!("replayed {records} records with {decisions} decisions: {counts}"))?;
     }
     Ok(if ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
@@ -130,7 +111,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 fn programs(loader: &Loader, directories: &[PathBuf]) -> anyhow::Result<Vec<Arc<Program>>> {
     let loaded = loader.load_dirs(directories);
-    loaded.problems.iter().for_each(|problem| output::note(format_args!("error: {problem}")));
+    for problem in &loaded.problems {
+        output::note(format_args!("error: {problem}"));
+    }
     ensure!(loaded.problems.is_empty(), "the manifests cannot be loaded");
     Ok(loaded.programs)
 }
@@ -145,42 +128,39 @@ fn report(damage: &[Damage]) {
     }
 }
 
-impl Tally {
-    fn add(&mut self, entry: &Entry, finding: Finding, show_all: bool) {
-        let (result, reason, differences) = match finding {
-            Finding::Identical => (Verdict::Identical, None, Vec::new()),
-            Finding::Different(contrasts) => (Verdict::Different, None, contrasts),
-            Finding::Unrecorded(why) => (Verdict::Unrecorded, Some(why), Vec::new()),
-            Finding::Unfit(why) => (Verdict::Unfit, Some(why), Vec::new()),
-        };
-        *self.verdicts.entry(result).or_default() += 1;
-        entry.record.decisions.iter().for_each(|decision| *self.decisions.entry(decision.role).or_default() += 1);
-        if show_all || result != Verdict::Identical {
-            let (id, time, controller) = (entry.id.clone(), entry.record.time, entry.controller.name.clone());
-            let (occasion, object) = (if entry.is_event() { "event" } else { "reconcile" }, entry.subject());
-            self.shown.push(Replayed { id, time, controller, occasion, object, result, reason, differences });
+impl ReplayTally {
+    fn add(&mut self, stored: &StoredRecord, outcome: ReplayOutcome, show_all: bool) {
+        *self.results.entry(outcome.result).or_default() += 1;
+        for decision in &stored.record.decisions {
+            *self.decisions.entry(decision.role).or_default() += 1;
+        }
+        if show_all || outcome.result != ReplayResult::Identical {
+            let (id, time, controller) = (stored.id.clone(), stored.record.time, stored.controller.name.clone());
+            let (occasion, object) = (if stored.is_event() { "event" } else { "reconcile" }, stored.subject());
+            self.shown.push(Replayed { id, time, controller, occasion, object, outcome });
         }
     }
 
     fn print_records(&self, show_all: bool) -> anyhow::Result<()> {
-        let mut alike = BTreeMap::<_, (usize, &Replayed)>::new();
-        for (index, one) in self.shown.iter().enumerate() {
-            let group =
-                (if show_all { index } else { 0 }, one.result, &one.controller, &one.object, one.occasion, &one.reason);
-            alike.entry(group).and_modify(|known| *known = (known.0 + 1, one)).or_insert((1, one));
+        let mut alike = BTreeMap::<_, Vec<_>>::new();
+        for (index, one @ Replayed { controller, occasion, object, outcome, .. }) in self.shown.iter().enumerate() {
+            let group = (show_all.then_some(index), outcome.result, controller, object, occasion, &outcome.reason);
+            alike.entry(group).or_default().push(one);
         }
-        for (count, Replayed { id, time, controller, occasion, object, result, reason, differences }) in
-            alike.into_values()
-        {
-            let earlier = if count > 1 { format!(", and {} earlier", count - 1) } else { String::new() };
-            let (result, time) = (result.name(), time.strftime("%FT%TZ"));
-            output::print(one_line(&format!(
-                "{result}: {occasion} of {object}  [{controller}, {time}, {id}{earlier}]"
-            )))?;
-            reason.iter().try_for_each(|reason| output::print(format_args!("    {}", one_line(reason))))?;
-            for Contrast { what, fields } in differences {
+        for (last, earlier) in alike.values().filter_map(|group| group.split_last()) {
+            let Replayed { id, time, controller, occasion, object, outcome } = last;
+            let earlier = if earlier.is_empty() { String::new() } else { format!(", and {} earlier", earlier.len()) };
+            let (result, time) = (outcome.result.name(), time.strftime("%FT%TZ"));
+            let heading = format!("{result}: {occasion} of {object}  [{controller}, {time}, {id}{earlier}]");
+            output::print(one_line(&heading))?;
+            if let Some(reason) = &outcome.reason {
+                output::print(format_args!("    {}", one_line(reason)))?;
+            }
+            for Contrast { what, fields } in &outcome.differences {
                 output::print(format_args!("    {}", one_line(what)))?;
-                fields.iter().try_for_each(|field| output::print(format_args!("{field:6}")))?;
+                for field in fields {
+                    output::print(format_args!("{field:6}"))?;
+                }
             }
         }
         Ok(())
@@ -189,19 +169,22 @@ impl Tally {
 
 fn to_test(recording: &Recording, wanted: &str, manifests: &[PathBuf]) -> anyhow::Result<ExitCode> {
     let (mut by_id, mut by_key) = (BTreeMap::new(), None);
-    report(&recording.read(|entry| {
-        if !entry.is_event() && entry.key.to_string() == wanted {
-            by_key = Some(entry);
-        } else if wanted.len() >= 4 && entry.id.starts_with(wanted) {
-            by_id.insert(entry.id.clone(), entry);
+    report(&recording.read(|stored| {
+        if !stored.is_event() && stored.key.to_string() == wanted {
+            by_key = Some(stored);
+        } else if wanted.len() >= 4 && stored.id.starts_with(wanted) {
+            by_id.insert(stored.id.clone(), stored);
         }
         Ok(())
     }));
     ensure!(by_key.is_some() || by_id.len() < 2, "several ids start with {wanted}; give more of it");
-    let entry = by_key.or(by_id.into_values().next());
-    let entry = entry.with_context(|| format!("no record has the id or the key `{wanted}`; --list shows them all"))?;
+    let stored = by_key.or(by_id.into_values().next());
+    let stored =
+        stored.with_context(|| format!("no record has the id or the key `{wanted}`; --list shows them all"))?;
     let mut paths = Vec::from_iter(manifests.iter().map(|path| path.display().to_string()));
-    paths.extend(manifests.is_empty().then(|| ".".to_owned()));
-    output::print(recording::to_test(&entry, &paths)?.trim_end())?;
+    if paths.is_empty() {
+        paths.push(".".to_owned());
+    }
+    output::print(recording::to_test(&stored, &paths)?.trim_end())?;
     Ok(ExitCode::SUCCESS)
 }

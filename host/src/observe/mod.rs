@@ -1,52 +1,108 @@
-//! What the host shows of its work: the log, metrics, history, status page, dry runs and recordings.
+//! What the host shows of its work.
+//!
+//! A controller reports each event and reconcile to one observer, `redact::Redactor`, which passes it on without its
+//! Secrets to the sinks: `log`, `metrics`, `history`, `dry_run` and `recording`. The routes in `status` answer from the
+//! history, and from the `roster` of what is running.
 
-pub mod dry_run;
-pub mod history;
+pub mod dry_run; // SHIM: private once cli/explain.rs imports observe::one_line
+mod field_change;
+mod history;
 mod log;
 mod metrics;
+mod record;
 pub mod recording;
-pub mod redact;
+mod redact;
 mod roster;
 mod status;
+mod text;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
+use anyhow::Context;
 use axum::Router;
-use axum::routing::get;
-pub use dry_run::one_line;
-use http::{StatusCode, header};
 pub use metrics::Metrics;
 pub use roster::{Member, Roster, Snapshot};
-pub use status::Options as ObserveOptions;
+pub use text::one_line;
 
+use self::dry_run::DryRun;
+use self::history::History;
+use self::log::Log;
+use self::recording::Recorder;
+use self::redact::{Redactor, Sink};
+use self::status::StatusRoutes;
 use crate::controller::Observer;
+
+#[derive(clap::Args)]
+pub struct ObserveOptions {
+    /// The memory for the history behind `explain` and the status page; 0 turns it off
+    #[arg(long, default_value = "4Mi", value_name = "SIZE", value_parser = size)]
+    history_size: u64,
+    /// Serve the status page and explanations to every peer, not only to loopback ones
+    #[arg(long)]
+    expose_status: bool,
+    /// The form of a dry run's plans; JSON is one plan a line
+    #[arg(short, long, value_parser = ["text", "json"], value_name = "FORMAT", requires = "dry_run")]
+    output: Option<String>,
+    /// Store every decision in this directory, for `trimtab replay`
+    #[arg(long, value_name = "DIR")]
+    record: Option<PathBuf>,
+    /// The most that the recording may take; its oldest records make room
+    #[arg(long, default_value = "256Mi", value_name = "SIZE", value_parser = record_size, requires = "record")]
+    record_size: u64,
+    /// Record Secrets' data too, so that every decision can be replayed; guard the recording as you do them
+    #[arg(long, requires = "record")]
+    record_secrets: bool,
+}
+
+fn size(text: &str) -> anyhow::Result<u64> {
+    crate::manifest::parse_bytes(text.trim_end_matches('B')).context("expected a size such as 4Mi or 1Gi")
+}
+
+fn record_size(text: &str) -> anyhow::Result<u64> {
+    let bytes = size(text)?;
+    anyhow::ensure!(bytes > 0, "must be more than 0");
+    Ok(bytes)
+}
 
 pub struct Observability {
     pub roster: Arc<Roster>,
     pub metrics: Arc<Metrics>,
-    status: status::Insight,
+    /// Those that all controllers share.
+    sinks: Vec<Arc<dyn Sink>>,
+    status: StatusRoutes,
 }
 
 impl Observability {
+    /// `lease` names the Lease in the leader's metric.
     pub fn new(options: &ObserveOptions, dry_run: bool, lease: &str) -> anyhow::Result<Self> {
+        let mut sinks = Vec::<Arc<dyn Sink>>::new();
+        let history =
+            (options.history_size > 0).then(|| Arc::new(History::new(options.history_size as usize, dry_run)));
+        if let Some(history) = &history {
+            sinks.push(history.clone());
+        }
+        if dry_run {
+            sinks.push(Arc::new(DryRun::new(options.output.as_deref() == Some("json"))));
+        }
+        if let Some(directory) = &options.record {
+            let recorder = Recorder::new(directory, options.record_size, options.record_secrets);
+            sinks.push(Arc::new(recorder.with_context(|| format!("cannot record in {}", directory.display()))?));
+        }
+        sinks.push(Arc::new(Log));
         let roster = Arc::new(Roster::default());
-        let status = status::Insight::new(options, dry_run, &roster)?;
-        Ok(Self { roster, metrics: Arc::new(Metrics::new(lease)), status })
+        let status = StatusRoutes { roster: roster.clone(), history, dry_run, exposed: options.expose_status };
+        Ok(Self { roster, metrics: Arc::new(Metrics::new(lease)), sinks, status })
     }
 
     pub fn observers(&self, controller: &str) -> Vec<Arc<dyn Observer>> {
-        [self.status.observers(), vec![Arc::new(log::Log), self.metrics.meter(controller)]].concat()
+        let mut sinks = self.sinks.clone();
+        sinks.push(self.metrics.sink(controller));
+        vec![Arc::new(Redactor::new(sinks))]
     }
 
     /// `/`, `/explain` and `/metrics`.
     pub fn routes(&self) -> Router {
-        let (roster, metrics) = (self.roster.clone(), self.metrics.clone());
-        let text_format = || [(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")];
-        // A scrape waits for the caches' locks, which this thread must not.
-        let scrape = move || async move {
-            let text = tokio::task::spawn_blocking(move || metrics.render(&roster.snapshot())).await;
-            text.map(|text| (text_format(), text)).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
-        };
-        self.status.routes().route("/metrics", get(scrape))
+        self.status.clone().into_router().merge(self.metrics.clone().into_router(self.roster.clone()))
     }
 }

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use parking_lot::RwLock;
 
+use crate::cache::Informer;
 use crate::cluster::Watch;
-use crate::controller::{Controller, Wiring};
+use crate::controller::{Controller, Stats, Wiring};
 use crate::manifest::Program;
 use crate::model::Kind;
 
@@ -22,6 +23,23 @@ pub struct Member {
     pub waiting_for: Option<String>,
 }
 
+impl Member {
+    pub fn name(&self) -> &str {
+        &self.program.manifest.name
+    }
+
+    /// All zero on a standby.
+    pub fn stats(&self) -> Stats {
+        self.controller.as_ref().map_or(Stats::default(), |controller| controller.stats())
+    }
+
+    /// None until its caches are filled.
+    pub fn informers_of(&self, kind: &Kind) -> &[Arc<Informer>] {
+        self.wiring.as_ref().map_or(&[], |wiring| wiring.informers_of(kind))
+    }
+}
+
+/// The supervisor publishes a whole snapshot whenever anything in it changes.
 pub struct Roster(RwLock<Snapshot>);
 
 #[derive(Clone, Default)]
@@ -53,9 +71,7 @@ impl Roster {
     /// One line for each thing that keeps the host from being ready.
     pub fn obstacles(&self) -> Vec<String> {
         let Snapshot { members, problem, .. } = &*self.0.read();
-        let waiting = |member: &Member| {
-            Some(format!("controller {}: {}", member.program.manifest.name, member.waiting_for.as_ref()?))
-        };
+        let waiting = |member: &Member| Some(format!("controller {}: {}", member.name(), member.waiting_for.as_ref()?));
         problem.iter().cloned().chain(members.iter().filter_map(waiting)).collect()
     }
 

@@ -1,9 +1,10 @@
 //! How much has passed each stage of a controller since its version was loaded.
 
-use crate::controller::{Effect, Pass};
-use crate::decide::{Answer, Route, RouteEnd};
+use crate::controller::Effect;
+use crate::decide::RouteEnd;
 use crate::manifest::{Program, Source};
 use crate::model::{Role, Verdict};
+use crate::observe::redact::{PassReport, RouteReport};
 
 #[derive(Clone, Default)]
 pub struct Counts {
@@ -49,11 +50,11 @@ impl Counts {
         at(&mut self.sources, index.unwrap_or_default())
     }
 
-    pub(super) fn reconciled(&mut self, pass: &Pass) {
+    pub(super) fn reconciled(&mut self, report: &PassReport<'_>) {
         self.reconciles += 1;
-        self.failed += u64::from(pass.failed());
-        for step in &pass.steps {
-            match step.effect {
+        self.failed += u64::from(report.failed);
+        for action in report.actions() {
+            match *action.effect() {
                 Effect::Written(_) => self.written += 1,
                 Effect::Suppressed => self.suppressed += 1,
                 Effect::Refused(_) | Effect::Stale(_) => self.refused += 1,
@@ -65,19 +66,19 @@ impl Counts {
 }
 
 impl SourceCounts {
-    pub(super) fn routed(&mut self, source: &Source, route: &Route) {
+    pub(super) fn routed(&mut self, report: &RouteReport<'_>) {
         self.events += 1;
-        self.failed += route.decisions.iter().filter(|decision| decision.answer.is_err()).count() as u64;
-        let asked = route.decisions.iter().filter(|decision| decision.input.role() == Role::Predicate);
+        self.failed += report.decisions().filter(|decision| decision.failure().is_some()).count() as u64;
+        let asked = report.decisions().filter(|decision| decision.role == Role::Predicate);
         for (index, decision) in asked.enumerate() {
-            match decision.answer {
-                Ok(Answer::Verdict(Verdict::Drop(_))) => at(&mut self.predicates, index).dropped += 1,
+            match decision.verdict().as_deref() {
+                Some(Verdict::Drop(_)) => at(&mut self.predicates, index).dropped += 1,
                 _ => at(&mut self.predicates, index).kept += 1,
             }
         }
-        match route.end {
-            RouteEnd::Unchanged { .. } if source.predicates.is_empty() => self.ignored += 1,
-            RouteEnd::Unchanged { .. } => at(&mut self.predicates, route.decisions.len()).dropped += 1,
+        match *report.end {
+            RouteEnd::Unchanged { .. } if report.source.predicates.is_empty() => self.ignored += 1,
+            RouteEnd::Unchanged { .. } => at(&mut self.predicates, report.decisions().len()).dropped += 1,
             RouteEnd::Keys(_) => self.mapped += 1,
             RouteEnd::Unmapped(_) => self.unmapped += 1,
             RouteEnd::Dropped { .. } | RouteEnd::Failed(_) => {}

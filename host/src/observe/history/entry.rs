@@ -1,44 +1,44 @@
-//! An entry of the history: a time, a controller and some facts, packed into bytes. Words come later, in `story`.
+//! An entry of the history: a head and some facts, one after another in postcard's encoding. `timeline` words them.
 
 use std::fmt;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize, Serializer};
 
-use crate::model::{Key, Kind, Target, truncated};
+use crate::model::{Key, Kind, Role, Target, truncated};
 
-/// Longer text is cut.
+/// Longer text is cut as it is written.
 const LONGEST_TEXT: usize = 400;
 
-macro_rules! tags {
-    ($($(#[$note:meta])* $tag:ident),*) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-        #[serde(rename_all = "camelCase")]
-        pub enum Tag { $($(#[$note])* $tag),* }
-        const TAGS: &[Tag] = &[$(Tag::$tag),*];
-    };
+fn cut<S: Serializer>(text: &str, serializer: S) -> Result<S::Ok, S::Error> {
+    if text.len() <= LONGEST_TEXT {
+        return serializer.serialize_str(text);
+    }
+    serializer.serialize_str(&format!("{}…", truncated(text, LONGEST_TEXT)))
 }
 
-tags! {
-    // An entry starts with one of these, about its subject.
-    Created, Updated, Deleted, Listed, Resynced, Reconciled,
-    // What came of an event.
-    Unscreened, Kept, Dropped, Unchanged, PolicyFailed, Mapped, Unmapped, Uncached, WokeReaders, Unread,
-    // What a reconcile did.
-    Woken, Read, Logged, Wrote, Suppressed, Refused, Stale, Withheld, Did, Unreached, Omitted,
-    // How it ended.
-    Done, Timer, Retry, GaveUp, Failed, Skipped, HotLoop
+/// Free text, which may be empty.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Remark<'a>(#[serde(serialize_with = "cut")] pub &'a str);
+
+/// As the end of a sentence: `: TEXT`, or nothing.
+impl fmt::Display for Remark<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.0.is_empty() { Ok(()) } else { write!(f, ": {}", self.0) }
+    }
 }
 
 /// An object, or with no kind a key.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Name<'a> {
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct ObjectName<'a> {
     pub group: &'a str,
     pub kind: &'a str,
+    #[serde(serialize_with = "cut")]
     pub namespace: &'a str,
+    #[serde(serialize_with = "cut")]
     pub name: &'a str,
 }
 
-impl<'a> Name<'a> {
+impl<'a> ObjectName<'a> {
     pub fn key(key: &'a Key) -> Self {
         Self { namespace: key.namespace().unwrap_or_default(), name: key.name(), ..Self::default() }
     }
@@ -61,7 +61,7 @@ impl<'a> Name<'a> {
     }
 }
 
-impl fmt::Display for Name<'_> {
+impl fmt::Display for ObjectName<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let space = if self.kind.is_empty() || self.name.is_empty() { "" } else { " " };
         let slash = if self.namespace.is_empty() { "" } else { "/" };
@@ -69,125 +69,145 @@ impl fmt::Display for Name<'_> {
     }
 }
 
-/// `story` says what the parts of each tag mean.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Fact<'a> {
-    pub tag: Tag,
-    pub about: Name<'a>,
-    /// A policy, an action or a cause.
-    pub label: &'a str,
-    pub detail: &'a str,
-    pub number: u64,
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(bound(deserialize = "'de: 'a"))]
+pub enum EntryKind<'a> {
+    Created,
+    Updated { fields: Remark<'a> },
+    Deleted,
+    Listed,
+    Resynced,
+    Reconciled { took_us: u64 },
 }
 
-impl<'a> Fact<'a> {
-    pub fn new(tag: Tag) -> Self {
-        Self { tag, about: Name::default(), label: "", detail: "", number: 0 }
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(bound(deserialize = "'de: 'a"))]
+pub enum Fact<'a> {
+    // Of a call of a policy, in any role.
+    Got { object: ObjectName<'a>, exists: bool },
+    Found { kind: &'a str, terms: Remark<'a>, count: usize },
+    SearchedInVain(usize),
+    Logged { policy: &'a str, line: Remark<'a> },
+    PolicyFailed { policy: &'a str, role: Role, why: Remark<'a> },
+    // How many were left out of the list of facts before it.
+    More(usize),
 
-    pub fn about(self, about: Name<'a>) -> Self {
-        Self { about, ..self }
-    }
+    // What came of an event.
+    Merged,
+    MappedAgain,
+    Kept { policy: &'a str, why: Remark<'a> },
+    Dropped { policy: &'a str, why: Remark<'a> },
+    Unchanged { policy: &'a str },
+    Uncached,
+    Mapped { mapper: Option<&'a str>, key: ObjectName<'a> },
+    Unmapped(Remark<'a>),
+    WokeReader(ObjectName<'a>),
+    Unread { is_tracked: bool },
 
-    pub fn label(self, label: &'a str) -> Self {
-        Self { label, ..self }
-    }
+    // What a reconcile did.
+    Woken(WakeCause<'a>),
+    Acted { result: ActionResult, action: &'a str, target: Option<ObjectName<'a>>, detail: Remark<'a> },
+    MoreActions(usize),
+    Unreached { first: &'a str, others: usize },
 
-    pub fn detail(self, detail: &'a str) -> Self {
-        Self { detail, ..self }
-    }
-
-    pub fn number(self, number: u64) -> Self {
-        Self { number, ..self }
-    }
+    // How it ended.
+    Done { planned_nothing: bool },
+    Timer { ms: u64 },
+    Retry(Remark<'a>),
+    GaveUp(Remark<'a>),
+    Failed(Remark<'a>),
+    Skipped(Remark<'a>),
+    HotLoop(Remark<'a>),
 }
 
-/// An entry being written.
-pub struct Draft(pub Vec<u8>);
-
-impl Draft {
-    pub fn new(unix_us: u64, controller: &str) -> Self {
-        let mut draft = Self(Vec::with_capacity(512));
-        draft.number(unix_us);
-        draft.text(controller);
-        draft
-    }
-
-    /// The tag, a byte that says which texts are not empty, those texts, and the number.
-    pub fn add(&mut self, Fact { tag, about, label, detail, number }: Fact<'_>) {
-        let texts = [about.group, about.kind, about.namespace, about.name, label, detail];
-        let present = texts.iter().enumerate().map(|(bit, text)| u8::from(!text.is_empty()) << bit).sum();
-        self.0.extend([tag as u8, present]);
-        texts.iter().filter(|text| !text.is_empty()).for_each(|text| self.text(text));
-        self.number(number);
-    }
-
-    fn text(&mut self, text: &str) {
-        let kept = truncated(text, LONGEST_TEXT);
-        let mark = if kept.len() < text.len() { "…" } else { "" };
-        self.number((kept.len() + mark.len()) as u64);
-        self.0.extend_from_slice(kept.as_bytes());
-        self.0.extend_from_slice(mark.as_bytes());
-    }
-
-    fn number(&mut self, mut number: u64) {
-        while number >= 0x80 {
-            self.0.push(number as u8 | 0x80);
-            number >>= 7;
-        }
-        self.0.push(number as u8);
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(bound(deserialize = "'de: 'a"))]
+pub enum WakeCause<'a> {
+    Start,
+    Resync,
+    Timer,
+    Retry,
+    Event(ObjectName<'a>),
+    Read(ObjectName<'a>),
+    Relist(ObjectName<'a>),
+    Call(Remark<'a>),
 }
 
-#[derive(Clone, Copy)]
-pub struct Entry<'a> {
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum ActionResult {
+    Wrote,
+    Suppressed,
+    Refused,
+    Stale,
+    Withheld,
+    Did,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(bound(deserialize = "'de: 'a"))]
+pub struct HistoryEntry<'a> {
     /// For a reconcile, when it began.
     pub unix_us: u64,
     pub controller: &'a str,
-    pub head: Fact<'a>,
-    rest: Reader<'a>,
+    pub about: ObjectName<'a>,
+    pub kind: EntryKind<'a>,
+    /// Still encoded, as a question passes over most entries by their heads.
+    #[serde(skip)]
+    facts: &'a [u8],
 }
 
-impl<'a> Entry<'a> {
+impl<'a> HistoryEntry<'a> {
     pub fn read(bytes: &'a [u8]) -> Option<Self> {
-        let mut rest = Reader(bytes);
-        Some(Self { unix_us: rest.number()?, controller: rest.text()?, head: rest.fact()?, rest })
+        let (head, facts) = postcard::take_from_bytes(bytes).ok()?;
+        Some(Self { facts, ..head })
+    }
+
+    pub fn is_reconcile(&self) -> bool {
+        matches!(self.kind, EntryKind::Reconciled { .. })
+    }
+
+    pub fn facts(&self) -> impl Iterator<Item = Fact<'a>> + use<'a> {
+        let mut rest = self.facts;
+        std::iter::from_fn(move || {
+            let fact;
+            (fact, rest) = postcard::take_from_bytes(rest).ok()?;
+            Some(fact)
+        })
     }
 
     /// Those that an event woke.
-    pub fn keys(&self) -> impl Iterator<Item = Name<'a>> + use<'a> {
-        self.facts().filter(|fact| matches!(fact.tag, Tag::Mapped | Tag::WokeReaders)).map(|fact| fact.about)
+    pub fn keys(&self) -> impl Iterator<Item = ObjectName<'a>> + use<'a> {
+        self.facts().filter_map(|fact| match fact {
+            Fact::Mapped { key, .. } | Fact::WokeReader(key) => Some(key),
+            _ => None,
+        })
     }
 
-    /// Those after the head.
-    pub fn facts(&self) -> impl Iterator<Item = Fact<'a>> + use<'a> {
-        let mut rest = self.rest;
-        std::iter::from_fn(move || rest.fact())
+    /// Those that woke a reconcile, and those that it acted on.
+    pub fn objects(&self) -> impl Iterator<Item = ObjectName<'a>> + use<'a> {
+        self.facts().filter_map(|fact| match fact {
+            Fact::Woken(WakeCause::Event(object) | WakeCause::Read(object) | WakeCause::Relist(object)) => Some(object),
+            Fact::Acted { result, target, .. } if result != ActionResult::Suppressed => target,
+            _ => None,
+        })
     }
 }
 
-#[derive(Clone, Copy)]
-struct Reader<'a>(&'a [u8]);
+pub struct EntryWriter(pub Vec<u8>);
 
-impl<'a> Reader<'a> {
-    fn number(&mut self) -> Option<u64> {
-        let bytes = self.0.split_off(..=self.0.iter().position(|byte| *byte < 0x80)?)?;
-        Some(bytes.iter().rev().fold(0, |number, byte| number << 7 | u64::from(byte & 0x7f)))
+impl EntryWriter {
+    pub fn new(unix_us: u64, controller: &str, about: ObjectName<'_>, kind: EntryKind<'_>) -> Self {
+        let mut writer = Self(Vec::with_capacity(512));
+        writer.append(&HistoryEntry { unix_us, controller, about, kind, facts: &[] });
+        writer
     }
 
-    fn text(&mut self) -> Option<&'a str> {
-        let length = self.number()? as usize;
-        str::from_utf8(self.0.split_off(..length)?).ok()
+    pub fn add(&mut self, fact: Fact<'_>) {
+        self.append(&fact);
     }
 
-    fn fact(&mut self) -> Option<Fact<'a>> {
-        let (tag, present) = (*TAGS.get(usize::from(*self.0.split_off_first()?))?, *self.0.split_off_first()?);
-        let mut texts = [""; 6];
-        for (_, text) in texts.iter_mut().enumerate().filter(|(bit, _)| present >> bit & 1 == 1) {
-            *text = self.text()?;
-        }
-        let [group, kind, namespace, name, label, detail] = texts;
-        Some(Fact { tag, about: Name { group, kind, namespace, name }, label, detail, number: self.number()? })
+    fn append(&mut self, value: &impl Serialize) {
+        self.0 = postcard::to_extend(value, std::mem::take(&mut self.0)).expect("a Vec has room for plain data");
     }
 }
 
@@ -197,15 +217,15 @@ mod tests {
 
     #[test]
     fn facts_come_back_as_they_went_in_but_for_long_text() {
-        let about = Name { group: "apps", kind: "Deployment", namespace: "shop", name: "web" };
-        let facts = [Fact::new(Tag::Updated).about(about), Fact::new(Tag::HotLoop).label("é").number(u64::MAX)];
-        let mut draft = Draft::new(1 << 50, "webapp");
-        facts.into_iter().for_each(|fact| draft.add(fact));
-        draft.add(Fact::new(Tag::Kept).detail(&"€".repeat(LONGEST_TEXT)));
+        let about = ObjectName { group: "apps", kind: "Deployment", namespace: "shop", name: "web" };
+        let kind = EntryKind::Updated { fields: Remark("é") };
+        let mut writer = EntryWriter::new(1 << 50, "webapp", about, kind);
+        writer.add(Fact::Timer { ms: u64::MAX });
+        writer.add(Fact::HotLoop(Remark(&"€".repeat(LONGEST_TEXT))));
 
-        let entry = Entry::read(&draft.0).unwrap();
+        let entry = HistoryEntry::read(&writer.0).unwrap();
         let cut = "€".repeat(LONGEST_TEXT / 3) + "…";
-        assert_eq!((entry.unix_us, entry.controller, entry.head), (1 << 50, "webapp", facts[0]));
-        assert_eq!(Vec::from_iter(entry.facts()), [facts[1], Fact::new(Tag::Kept).detail(&cut)]);
+        assert_eq!((entry.unix_us, entry.controller, entry.about, entry.kind), (1 << 50, "webapp", about, kind));
+        assert_eq!(Vec::from_iter(entry.facts()), [Fact::Timer { ms: u64::MAX }, Fact::HotLoop(Remark(&cut))]);
     }
 }

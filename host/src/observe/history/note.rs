@@ -1,194 +1,200 @@
-//! From what a controller reports to the facts that are kept of it.
+//! From what a controller reports to the entry that is kept of it.
 
-use super::entry::{Draft, Fact, Name, Tag};
+use std::time::{Duration, SystemTime};
+
+use super::entry::{ActionResult, EntryKind, EntryWriter, Fact, ObjectName, Remark, WakeCause};
 use crate::controller::queue::{Arrival, Cause};
-use crate::controller::{Changed, Effect, End, Reconciled, Routed, StepReport};
-use crate::decide::{Answer, Decision, Read, RouteEnd};
-use crate::model::{Action, Change, Key, Kind, Outcome, QueryText, Verdict};
-use crate::observe::redact::Secrets;
+use crate::controller::{Effect, End};
+use crate::decide::RouteEnd;
+use crate::manifest::Program;
+use crate::model::{Key, Outcome, Verdict};
+use crate::observe::redact::{ActionReport, CacheReport, ChangeKind, DecisionReport, PassReport, RouteReport};
 
 const MOST_KEYS: usize = 16;
 const MOST_READS: usize = 8;
-const MOST_STEPS: usize = 12;
+const MOST_ACTIONS: usize = 12;
 const MOST_LOGS: usize = 3;
 const MOST_FIELDS: usize = 6;
 
-impl Draft {
-    fn change(&mut self, kind: &Kind, change: &Change, compare: bool) {
-        let about = Name::object(kind, change.object().key());
-        match change {
-            Change::Created(_) => self.add(Fact::new(Tag::Created).about(about)),
-            Change::Deleted(_) => self.add(Fact::new(Tag::Deleted).about(about)),
-            Change::Updated(before, after) => {
-                let fields = if compare {
-                    crate::model::diff::summary(before.content(), after.content())
-                } else {
-                    String::new()
-                };
-                self.add(Fact::new(Tag::Updated).about(about).detail(&fields));
-            }
-        }
-    }
+pub fn now() -> Duration {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+}
 
-    fn keys<'a>(&mut self, fact: Fact<'a>, keys: impl ExactSizeIterator<Item = &'a Key>) {
-        let count = keys.len();
-        keys.take(MOST_KEYS).for_each(|key| self.add(fact.about(Name::key(key))));
-        self.omitted(count, MOST_KEYS, "keys");
-    }
+fn begin(program: &Program, ago: Duration, about: ObjectName<'_>, kind: EntryKind<'_>) -> EntryWriter {
+    EntryWriter::new(now().saturating_sub(ago).as_micros() as u64, &program.manifest.name, about, kind)
+}
 
-    fn omitted(&mut self, count: usize, kept: usize, what: &str) {
-        if count > kept {
-            self.add(Fact::new(Tag::Omitted).label(what).number((count - kept) as u64));
-        }
-    }
-
-    /// A change that no predicate or mapper is asked about, or that wakes the keys that had read the object.
-    pub fn changed(&mut self, report: &Changed<'_>) {
-        self.change(&report.source.kind, report.change, report.noticed);
-        match (report.noticed, report.dependents.is_empty()) {
-            (false, _) => self.add(Fact::new(Tag::Uncached)),
-            (true, true) => self.add(Fact::new(Tag::Unread).number(report.source.track.into())),
-            (true, false) => self.keys(Fact::new(Tag::WokeReaders), report.dependents.iter()),
-        }
-    }
-
-    pub fn routed(&mut self, Routed { program, source, change, arrival, route, .. }: &Routed<'_>, name_fields: bool) {
-        let about = Name::object(&source.kind, change.object().key());
-        match arrival {
-            Arrival::Start => self.add(Fact::new(Tag::Listed).about(about)),
-            Arrival::Resync => self.add(Fact::new(Tag::Resynced).about(about)),
-            _ => self.change(&source.kind, change, name_fields),
-        }
-        if matches!(arrival, Arrival::Merged | Arrival::Again) {
-            self.add(Fact::new(Tag::Unscreened).number((*arrival == Arrival::Again).into()));
-        }
-        for decision in &route.decisions {
-            let secrets = Secrets::of(program, decision);
-            self.reads(decision, &secrets);
-            let (tag, text) = match &decision.answer {
-                Ok(Answer::Verdict(Verdict::Keep(reason))) => (Tag::Kept, secrets.scrub(reason)),
-                Ok(Answer::Verdict(Verdict::Drop(reason))) => (Tag::Dropped, secrets.scrub(reason)),
-                Err(failure) => (Tag::PolicyFailed, secrets.scrub(&failure.to_string()).into_owned().into()),
-                Ok(_) => continue,
-            };
-            self.add(Fact::new(tag).label(&decision.policy).detail(&text).number(decision.input.role() as u64));
-        }
-        match &route.end {
-            RouteEnd::Unchanged { policy } => self.add(Fact::new(Tag::Unchanged).label(policy)),
-            RouteEnd::Unmapped(why) => self.add(Fact::new(Tag::Unmapped).detail(why)),
-            RouteEnd::Keys(keys) => {
-                self.keys(Fact::new(Tag::Mapped).label(source.mapper.as_deref().unwrap_or_default()), keys.iter())
-            }
-            RouteEnd::Dropped { .. } | RouteEnd::Failed(_) => {}
-        }
-    }
-
-    fn reads(&mut self, decision: &Decision, secrets: &Secrets) {
-        // A walk down owner chains searches every kind at every step, mostly in vain.
-        let is_in_vain = |read: &Read| matches!(read, Read::Find { query, objects, .. } if query.owner_uid.is_some() && objects.is_empty());
-        let is_crowded = decision.reads.len() > MOST_READS / 2;
-        let mut kept = 0;
-        for read in decision.reads.iter().filter(|read| !is_crowded || !is_in_vain(read)).take(MOST_READS) {
-            let fact = Fact::new(Tag::Read).number(read.objects().len() as u64);
-            let of_kind = fact.about(Name { kind: &read.kind().kind, ..Name::default() });
-            match (read, read.objects()) {
-                (Read::Get { kind, key, .. }, _) => self.add(fact.about(Name::object(kind, key))),
-                (Read::Find { kind, .. }, [one]) => self.add(fact.about(Name::object(kind, one.key()))),
-                (Read::Find { query, .. }, _) if query.owner_uid.is_some() => self.add(of_kind.detail(" of an owner")),
-                (Read::Find { query, .. }, _) => self.add(of_kind.detail(&secrets.scrub(&terms(query)))),
-            }
-            kept += 1;
-        }
-        self.omitted(decision.reads.len(), kept, "reads");
-        for (_, line) in decision.logs.iter().take(MOST_LOGS) {
-            self.add(Fact::new(Tag::Logged).label(&decision.policy).detail(&secrets.scrub(line)));
-        }
-    }
-
-    pub fn reconciled(&mut self, report: &Reconciled<'_>, dry_run: bool) {
-        let Reconciled { program, turn, pass, .. } = report;
-        let manifest = &program.manifest;
-        let about = manifest.primary().map_or(Name::key(&turn.key), |source| Name::object(&source.kind, &turn.key));
-        self.add(Fact::new(Tag::Reconciled).about(about).number(report.took.as_micros() as u64));
-        let secrets = pass.decision.as_ref().map(|decision| Secrets::of(program, decision)).unwrap_or_default();
-        turn.causes.iter().for_each(|cause| self.cause(cause, &secrets));
-        pass.decision.iter().for_each(|decision| self.reads(decision, &secrets));
-
-        let answer = pass.decision.as_ref().map(|decision| &decision.answer);
-        let actions = if let Some(Ok(Answer::Plan(plan))) = answer { plan.actions.as_slice() } else { &[] };
-        // Where all do not fit, those that did nothing make room, and the last, which may have ended the plan, stays.
-        let is_worth_room =
-            |step: &StepReport| pass.steps.len() <= MOST_STEPS || !matches!(step.effect, Effect::Suppressed);
-        let mut kept = 0;
-        for (index, (step, action)) in pass.steps.iter().zip(actions).enumerate() {
-            if is_worth_room(step) && (kept < MOST_STEPS || index + 1 == pass.steps.len()) {
-                self.step(step, action, &secrets, dry_run);
-                kept += 1;
-            }
-        }
-        self.omitted(pass.steps.len(), kept, "actions");
-        if let Some(first) = actions.get(pass.steps.len()) {
-            self.add(Fact::new(Tag::Unreached).label(first.name()).number((actions.len() - pass.steps.len()) as u64));
-        }
-
-        match &pass.end {
-            End::Skipped(why) => self.add(Fact::new(Tag::Skipped).detail(why)),
-            End::Failed(failure) => self.add(Fact::new(Tag::Failed).detail(&secrets.scrub(&failure.to_string()))),
-            End::Planned(Outcome::Retry(why)) => self.add(Fact::new(Tag::Retry).detail(&secrets.scrub(why))),
-            End::Planned(Outcome::GiveUp(why)) => self.add(Fact::new(Tag::GaveUp).detail(&secrets.scrub(why))),
-            End::Planned(_) if pass.failed() => {}
-            End::Planned(Outcome::RequeueAfterMs(ms)) => self.add(Fact::new(Tag::Timer).number(*ms)),
-            End::Planned(Outcome::Done) => self.add(Fact::new(Tag::Done).number(actions.len() as u64)),
-        }
-        report.hot_loop.iter().for_each(|hot| self.add(Fact::new(Tag::HotLoop).detail(&hot.message())));
-    }
-
-    fn cause(&mut self, cause: &Cause, secrets: &Secrets) {
-        let woken = |label| Fact::new(Tag::Woken).label(label);
-        match cause {
-            Cause::Start => self.add(woken("start")),
-            Cause::Resync => self.add(woken("resync")),
-            Cause::Timer => self.add(woken("timer")),
-            Cause::Retry => self.add(woken("retry")),
-            Cause::Event(target) => self.add(woken("event").about(Name::target(target))),
-            Cause::Read(target) => self.add(woken("read").about(Name::target(target))),
-            Cause::Relist(target) => self.add(woken("relist").about(Name::target(target))),
-            Cause::Call(id) => self.add(woken("call").detail(&secrets.scrub(id))),
-        }
-    }
-
-    fn step(&mut self, step: &StepReport, action: &Action, secrets: &Secrets, dry_run: bool) {
-        let about = step.target.as_ref().map(Name::target).unwrap_or_default();
-        let (tag, detail) = match &step.effect {
-            Effect::Written(_) if matches!(action, Action::Delete { .. } | Action::Evict { .. }) => {
-                (Tag::Wrote, String::new())
-            }
-            Effect::Written(fields) => {
-                let named = fields.iter().filter(|field| field.0 != ["metadata", "uid"]).take(MOST_FIELDS);
-                let more = if fields.len() > MOST_FIELDS { " and more" } else { "" };
-                (Tag::Wrote, Vec::from_iter(named.map(ToString::to_string)).join(", ") + more)
-            }
-            Effect::Suppressed => (Tag::Suppressed, String::new()),
-            Effect::Refused(refusal) => {
-                (Tag::Refused, format!("{} {}: {}", refusal.code, refusal.reason, refusal.public_message()))
-            }
-            Effect::Stale(why) => (Tag::Stale, why.clone()),
-            Effect::Withheld { .. } => (Tag::Withheld, String::new()),
-            Effect::Done => {
-                let sends = matches!(action, Action::Notify { .. } | Action::Call { .. });
-                (if dry_run && sends { Tag::Withheld } else { Tag::Did }, crate::observe::dry_run::gist(action))
-            }
-        };
-        self.add(Fact::new(tag).label(step.action).about(about).detail(&secrets.scrub(&detail)));
+fn change(kind: ChangeKind, fields: &str) -> EntryKind<'_> {
+    match kind {
+        ChangeKind::Created => EntryKind::Created,
+        ChangeKind::Updated => EntryKind::Updated { fields: Remark(fields) },
+        ChangeKind::Deleted => EntryKind::Deleted,
     }
 }
 
-/// What a query asks for, in words.
-pub fn terms(QueryText { namespace, labels, owner_uid, fields, .. }: &QueryText) -> String {
-    let mut text = String::new();
-    for (word, term) in [(" in ", namespace), (" labelled ", labels), (" owned by ", owner_uid)] {
-        term.iter().for_each(|term| text.extend([word, term]));
+/// A change that no predicate or mapper is asked about, or that wakes the keys that had read the object.
+pub fn changed(report: &CacheReport<'_>) -> EntryWriter {
+    let about = ObjectName::object(&report.source.kind, report.change.key());
+    let fields = if report.noticed { report.change.fields() } else { String::new() };
+    let mut entry = begin(report.program, Duration::ZERO, about, change(report.change.kind(), &fields));
+    if !report.noticed {
+        entry.add(Fact::Uncached);
+    } else if report.dependents.is_empty() {
+        entry.add(Fact::Unread { is_tracked: report.source.track });
+    } else {
+        keys(&mut entry, report.dependents.iter(), Fact::WokeReader);
     }
-    fields.iter().for_each(|(path, value)| text.extend([" with ", path, "=", value]));
-    text
+    entry
+}
+
+pub fn routed(report: &RouteReport<'_>, name_fields: bool) -> EntryWriter {
+    let about = ObjectName::object(&report.source.kind, report.change.key());
+    let fields = if name_fields { report.change.fields() } else { String::new() };
+    let kind = match report.arrival {
+        Arrival::Start => EntryKind::Listed,
+        Arrival::Resync => EntryKind::Resynced,
+        _ => change(report.change.kind(), &fields),
+    };
+    let mut entry = begin(report.program, Duration::ZERO, about, kind);
+    match report.arrival {
+        Arrival::Merged => entry.add(Fact::Merged),
+        Arrival::Again => entry.add(Fact::MappedAgain),
+        _ => {}
+    }
+    for decision @ DecisionReport { policy, role, .. } in report.decisions() {
+        reads_and_logs(&mut entry, decision);
+        match decision.verdict().as_deref() {
+            Some(Verdict::Keep(why)) => entry.add(Fact::Kept { policy, why: Remark(why) }),
+            Some(Verdict::Drop(why)) => entry.add(Fact::Dropped { policy, why: Remark(why) }),
+            None => {}
+        }
+        if let Some(failure) = decision.failure() {
+            entry.add(Fact::PolicyFailed { policy, role, why: Remark(&failure.to_string()) });
+        }
+    }
+    let mapper = report.source.mapper.as_deref();
+    match &*report.end {
+        RouteEnd::Unchanged { policy } => entry.add(Fact::Unchanged { policy }),
+        RouteEnd::Unmapped(why) => entry.add(Fact::Unmapped(Remark(why))),
+        RouteEnd::Keys(mapped) => keys(&mut entry, mapped.iter(), |key| Fact::Mapped { mapper, key }),
+        RouteEnd::Dropped { .. } | RouteEnd::Failed(_) => {}
+    }
+    entry
+}
+
+pub fn reconciled(report: &PassReport<'_>, dry_run: bool) -> EntryWriter {
+    let about = match report.program.manifest.primary() {
+        Some(source) => ObjectName::object(&source.kind, report.key),
+        None => ObjectName::key(report.key),
+    };
+    let kind = EntryKind::Reconciled { took_us: report.took.as_micros() as u64 };
+    let mut entry = begin(report.program, report.took, about, kind);
+    for cause in report.causes.iter() {
+        entry.add(Fact::Woken(wake_cause(cause)));
+    }
+    if let Some(decision) = report.decision {
+        reads_and_logs(&mut entry, decision);
+    }
+    actions(&mut entry, report, dry_run);
+    match &*report.end {
+        End::Skipped(why) => entry.add(Fact::Skipped(Remark(why))),
+        End::Failed(failure) => entry.add(Fact::Failed(Remark(&failure.to_string()))),
+        End::Planned(Outcome::Retry(why)) => entry.add(Fact::Retry(Remark(why))),
+        End::Planned(Outcome::GiveUp(why)) => entry.add(Fact::GaveUp(Remark(why))),
+        End::Planned(_) if report.failed => {}
+        End::Planned(Outcome::RequeueAfterMs(ms)) => entry.add(Fact::Timer { ms: *ms }),
+        End::Planned(Outcome::Done) => entry.add(Fact::Done { planned_nothing: report.actions().len() == 0 }),
+    }
+    if let Some(hot_loop) = &report.hot_loop {
+        entry.add(Fact::HotLoop(Remark(&hot_loop.message())));
+    }
+    entry
+}
+
+fn keys<'a>(
+    entry: &mut EntryWriter,
+    keys: impl ExactSizeIterator<Item = &'a Key>,
+    fact: impl Fn(ObjectName<'a>) -> Fact<'a>,
+) {
+    let count = keys.len();
+    for key in keys.take(MOST_KEYS) {
+        entry.add(fact(ObjectName::key(key)));
+    }
+    if count > MOST_KEYS {
+        entry.add(Fact::More(count - MOST_KEYS));
+    }
+}
+
+fn reads_and_logs(entry: &mut EntryWriter, decision: DecisionReport<'_>) {
+    let (count, mut kept) = (decision.reads().len(), 0);
+    // A walk down owner chains searches every kind at every step, mostly in vain.
+    let is_crowded = count > MOST_READS / 2;
+    for read in decision.reads().filter(|read| !(is_crowded && read.is_by_owner() && read.found == 0)).take(MOST_READS)
+    {
+        let (kind, count) = (&*read.kind.kind, read.found);
+        match read.key {
+            Some(key) => entry.add(Fact::Got { object: ObjectName::object(read.kind, key), exists: count > 0 }),
+            None => entry.add(Fact::Found { kind, terms: Remark(&read.terms()), count }),
+        }
+        kept += 1;
+    }
+    if kept < count {
+        entry.add(if kept == 0 { Fact::SearchedInVain(count) } else { Fact::More(count - kept) });
+    }
+    for (_, line) in decision.logs().take(MOST_LOGS) {
+        entry.add(Fact::Logged { policy: decision.policy, line: Remark(&line) });
+    }
+}
+
+fn wake_cause(cause: &Cause) -> WakeCause<'_> {
+    match cause {
+        Cause::Start => WakeCause::Start,
+        Cause::Resync => WakeCause::Resync,
+        Cause::Timer => WakeCause::Timer,
+        Cause::Retry => WakeCause::Retry,
+        Cause::Event(target) => WakeCause::Event(ObjectName::target(target)),
+        Cause::Read(target) => WakeCause::Read(ObjectName::target(target)),
+        Cause::Relist(target) => WakeCause::Relist(ObjectName::target(target)),
+        Cause::Call(id) => WakeCause::Call(Remark(id)),
+    }
+}
+
+/// Where all do not fit, those that did nothing make room, and the last, which may have ended the plan, stays.
+fn actions(entry: &mut EntryWriter, report: &PassReport<'_>, dry_run: bool) {
+    let (count, mut kept) = (report.actions().len(), 0);
+    for (index, action) in report.actions().enumerate() {
+        if kept >= MOST_ACTIONS && index + 1 < count {
+            continue;
+        }
+        let (result, detail) = result_of(&action, dry_run);
+        if count <= MOST_ACTIONS || result != ActionResult::Suppressed {
+            let target = action.target.map(ObjectName::target);
+            entry.add(Fact::Acted { result, action: action.name, target, detail: Remark(&detail) });
+            kept += 1;
+        }
+    }
+    if kept < count {
+        entry.add(Fact::MoreActions(count - kept));
+    }
+    let mut unreached = report.unreached();
+    if let Some(first) = unreached.next() {
+        entry.add(Fact::Unreached { first, others: unreached.len() });
+    }
+}
+
+fn result_of(action: &ActionReport<'_>, dry_run: bool) -> (ActionResult, String) {
+    match &*action.effect() {
+        Effect::Written(_) if action.removes_object() => (ActionResult::Wrote, String::new()),
+        Effect::Written(fields) => {
+            let named = fields.iter().filter(|field| field.0 != ["metadata", "uid"]).take(MOST_FIELDS);
+            let more = if fields.len() > MOST_FIELDS { " and more" } else { "" };
+            (ActionResult::Wrote, Vec::from_iter(named.map(ToString::to_string)).join(", ") + more)
+        }
+        Effect::Suppressed => (ActionResult::Suppressed, String::new()),
+        Effect::Refused(it) => (ActionResult::Refused, format!("{} {}: {}", it.code, it.reason, it.message)),
+        Effect::Stale(why) => (ActionResult::Stale, why.clone()),
+        Effect::Withheld { .. } => (ActionResult::Withheld, String::new()),
+        Effect::Done if dry_run && action.is_message() => (ActionResult::Withheld, action.gist()),
+        Effect::Done => (ActionResult::Did, action.gist()),
+    }
 }

@@ -1,4 +1,7 @@
 //! The newest entries that fit in a number of bytes.
+//!
+//! Entries go into an open block, each after its length. A block that is full never changes again, and the oldest is
+//! dropped whole. The full blocks and the open one's capacity together stay within the budget.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -36,7 +39,9 @@ impl Ring {
 
     fn seal(&mut self, entries: Arc<[u8]>, block: usize) {
         self.full_bytes += entries.len();
-        self.full.extend(Some(entries).filter(|entries| !entries.is_empty()));
+        if !entries.is_empty() {
+            self.full.push_back(entries);
+        }
         while self.full_bytes + block > self.budget {
             self.full_bytes -= self.full.pop_front().map_or(self.full_bytes, |oldest| oldest.len());
             self.has_forgotten = true;

@@ -1,9 +1,16 @@
-//! What is counted as it happens: controller-runtime's metrics under their own names, and ours under `trimtab_`.
+//! `/metrics`: controller-runtime's metrics under their own names, and ours under `trimtab_`.
+//!
+//! This file has those that are counted as things happen, and `scrape` those that are read when they are asked for.
 
-mod readings;
+mod labels;
+mod scrape;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use axum::Router;
+use axum::routing::get;
+use http::{StatusCode, header};
 use parking_lot::Mutex;
 use prometheus_client::encoding::prometheus_text;
 use prometheus_client::metrics::counter::Counter;
@@ -12,23 +19,19 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
-use self::readings::readings;
-use super::roster::Snapshot;
-use crate::controller::{Changed, Effect, End, Observer, Reconciled, Routed};
-use crate::decide::{Decision, RouteEnd};
-use crate::model::{Failure, Outcome};
+use self::labels::{Labels, labels, queue_labels};
+use self::scrape::{register, scrape};
+use super::redact::{CacheReport, DecisionReport, PassReport, RouteReport, Sink};
+use super::roster::Roster;
+use crate::controller::{Effect, End};
+use crate::decide::RouteEnd;
+use crate::model::{Failure, Outcome, Role};
 
-pub(super) type Labels = Vec<(&'static str, String)>;
+const TEXT_FORMAT: &str = "text/plain; version=0.0.4; charset=utf-8";
+
 type Counters = Family<Labels, Counter>;
 type Histograms = Family<Labels, Histogram>;
-
-pub(super) fn labels<const N: usize>(pairs: [(&'static str, &str); N]) -> Labels {
-    pairs.map(|(name, value)| (name, value.to_owned())).into()
-}
-
-pub(super) fn queue_labels(controller: &str) -> Labels {
-    labels([("controller", controller), ("name", controller)])
-}
+type CallSeries = (Counter, Histogram);
 
 pub struct Metrics {
     registry: Registry,
@@ -53,60 +56,52 @@ pub struct Metrics {
     load_problems: Gauge,
 }
 
+fn counters(registry: &mut Registry, name: &str, help: &str) -> Counters {
+    register(registry, name, help, Counters::default())
+}
+
+fn durations(registry: &mut Registry, name: &str, help: &str) -> Histograms {
+    let family = Histograms::new_with_constructor(|| Histogram::new(exponential_buckets(0.000_025, 4.0, 12)));
+    register(registry, name, help, family)
+}
+
+fn gauge(registry: &mut Registry, name: &str, help: &str) -> Gauge {
+    register(registry, name, help, Gauge::default())
+}
+
 impl Metrics {
-    pub fn new(lease: &str) -> Self {
-        let registry = Mutex::new(Registry::default());
-        let counters = |name, help| {
-            let family = Counters::default();
-            registry.lock().register(name, help, family.clone());
-            family
-        };
-        let histograms = |name, help| {
-            let family: Histograms =
-                Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.000_025, 4.0, 12)));
-            registry.lock().register(name, help, family.clone());
-            family
-        };
-        let load_problems = Gauge::default();
-        registry.lock().register(
-            "trimtab_load_problems",
-            "Manifests and modules that failed the last load",
-            load_problems.clone(),
-        );
-        let started = Gauge::<i64>::default();
+    pub(super) fn new(lease: &str) -> Self {
+        let mut registry = Registry::default();
+        let r = &mut registry;
+        let started = gauge(r, "process_start_time_seconds", "When the host started, in Unix time");
         started.set(jiff::Timestamp::now().as_second());
-        registry.lock().register("process_start_time_seconds", "When the host started, in Unix time", started);
+        let dropped = "Events that a policy dropped, or that changed no field it needs";
+        let reconcile_time = "Time for a reconcile with its writes";
         let metrics = Self {
             lease: lease.to_owned(),
-            reconciles: counters("controller_runtime_reconcile", "Reconciles by result"),
-            errors: counters("controller_runtime_reconcile_errors", "Reconciles that failed"),
-            terminal_errors: counters("controller_runtime_terminal_reconcile_errors", "Reconciles that gave up"),
-            reconcile_time: histograms(
-                "controller_runtime_reconcile_time_seconds",
-                "Time for a reconcile with its writes",
-            ),
-            queue_time: histograms("workqueue_queue_duration_seconds", "Time that a key waited for a worker"),
-            work_time: histograms("workqueue_work_duration_seconds", "Time that a key held a worker"),
-            requests: counters("rest_client_requests", "Requests to the API server"),
-            events: counters("trimtab_events", "Changes of the cache that reached a controller's sources"),
-            unchanged: counters("trimtab_events_unchanged", "Events that changed no cached field"),
-            dropped: counters(
-                "trimtab_events_dropped",
-                "Events that a policy dropped, or that changed no field it needs",
-            ),
-            calls: counters("trimtab_policy_calls", "Calls of a policy"),
-            call_time: histograms("trimtab_policy_call_duration_seconds", "Time for a call of a policy"),
-            failures: counters("trimtab_policy_failures", "Calls that gave no usable result, by kind of failure"),
-            writes: counters("trimtab_writes", "Actions on objects, by what came of them"),
-            hot_loops: counters("trimtab_hot_loops", "Reconciles after which the hot-loop breaker slowed the key"),
-            reloads: counters("trimtab_reloads", "Loads of changed manifests or modules"),
-            switches: counters("trimtab_controller_reloads", "Switches of a controller to a new version"),
-            load_problems,
-            registry: registry.into_inner(),
+            reconciles: counters(r, "controller_runtime_reconcile", "Reconciles by result"),
+            errors: counters(r, "controller_runtime_reconcile_errors", "Reconciles that failed"),
+            terminal_errors: counters(r, "controller_runtime_terminal_reconcile_errors", "Reconciles that gave up"),
+            reconcile_time: durations(r, "controller_runtime_reconcile_time_seconds", reconcile_time),
+            queue_time: durations(r, "workqueue_queue_duration_seconds", "Time that a key waited for a worker"),
+            work_time: durations(r, "workqueue_work_duration_seconds", "Time that a key held a worker"),
+            requests: counters(r, "rest_client_requests", "Requests to the API server"),
+            events: counters(r, "trimtab_events", "Changes of the cache that reached a controller's sources"),
+            unchanged: counters(r, "trimtab_events_unchanged", "Events that changed no cached field"),
+            dropped: counters(r, "trimtab_events_dropped", dropped),
+            calls: counters(r, "trimtab_policy_calls", "Calls of a policy"),
+            call_time: durations(r, "trimtab_policy_call_duration_seconds", "Time for a call of a policy"),
+            failures: counters(r, "trimtab_policy_failures", "Calls that gave no usable result, by kind of failure"),
+            writes: counters(r, "trimtab_writes", "Actions on objects, by what came of them"),
+            hot_loops: counters(r, "trimtab_hot_loops", "Reconciles after which the hot-loop breaker slowed the key"),
+            reloads: counters(r, "trimtab_reloads", "Loads of changed manifests or modules"),
+            switches: counters(r, "trimtab_controller_reloads", "Switches of a controller to a new version"),
+            load_problems: gauge(r, "trimtab_load_problems", "Manifests and modules that failed the last load"),
+            registry,
         };
-        ["success", "failure"]
-            .iter()
-            .for_each(|result| drop(metrics.reloads.get_or_create(&labels([("result", result)]))));
+        for result in ["success", "failure"] {
+            metrics.reloads.get_or_create_owned(&labels([("result", result)]));
+        }
         metrics
     }
 
@@ -125,87 +120,114 @@ impl Metrics {
     }
 
     /// Starts the controller's counters at zero, so that `rate` sees their first rise.
-    pub fn meter(self: &Arc<Self>, controller: &str) -> Arc<dyn Observer> {
-        let own = labels([("controller", controller)]);
+    pub(super) fn sink(self: &Arc<Self>, controller: &str) -> Arc<dyn Sink> {
         for result in ["success", "error", "requeue", "requeue_after"] {
-            drop(self.reconciles.get_or_create(&labels([("controller", controller), ("result", result)])));
+            self.reconciles.get_or_create_owned(&labels([("controller", controller), ("result", result)]));
         }
-        [&self.errors, &self.terminal_errors, &self.hot_loops]
-            .iter()
-            .for_each(|family| drop(family.get_or_create(&own)));
-        let (events, unchanged) = (self.events.get_or_create_owned(&own), self.unchanged.get_or_create_owned(&own));
-        Arc::new(Meter { metrics: self.clone(), controller: controller.to_owned(), events, unchanged })
+        let own = labels([("controller", controller)]);
+        Arc::new(ControllerMetrics {
+            all: self.clone(),
+            controller: controller.to_owned(),
+            events: self.events.get_or_create_owned(&own),
+            unchanged: self.unchanged.get_or_create_owned(&own),
+            errors: self.errors.get_or_create_owned(&own),
+            terminal_errors: self.terminal_errors.get_or_create_owned(&own),
+            hot_loops: self.hot_loops.get_or_create_owned(&own),
+            calls: Mutex::default(),
+            dropped: Mutex::default(),
+        })
     }
 
-    pub fn render(&self, snapshot: &Snapshot) -> String {
-        let mut text = String::new();
-        for registry in [&self.registry, &readings(snapshot, &self.lease)] {
-            _ = prometheus_text::encode(&mut text, registry);
-        }
-        text
+    pub(super) fn into_router(self: Arc<Self>, roster: Arc<Roster>) -> Router {
+        let render = move || {
+            let mut text = String::new();
+            for registry in [&self.registry, &scrape(&roster.snapshot(), &self.lease)] {
+                _ = prometheus_text::encode(&mut text, registry);
+            }
+            ([(header::CONTENT_TYPE, TEXT_FORMAT)], text)
+        };
+        // A scrape waits for the caches' locks, which the thread of the probes must not.
+        let answer = || async { tokio::task::spawn_blocking(render).await.or(Err(StatusCode::INTERNAL_SERVER_ERROR)) };
+        Router::new().route("/metrics", get(answer))
     }
 }
 
-struct Meter {
-    metrics: Arc<Metrics>,
+struct ControllerMetrics {
+    all: Arc<Metrics>,
     controller: String,
     events: Counter,
     unchanged: Counter,
+    errors: Counter,
+    terminal_errors: Counter,
+    hot_loops: Counter,
+    /// By policy. Making labels and finding them in a family costs several times as much as counting an event.
+    calls: Mutex<BTreeMap<(Arc<str>, Role), CallSeries>>,
+    dropped: Mutex<BTreeMap<String, Counter>>,
 }
 
-impl Meter {
-    fn count_call(&self, decision: &Decision, failure: Option<&Failure>) {
-        let mut labels = labels([
-            ("controller", &self.controller),
-            ("policy", &decision.policy),
-            ("role", decision.input.role().name()),
-        ]);
-        self.metrics.calls.get_or_create(&labels).inc();
-        self.metrics.call_time.get_or_create(&labels).observe(decision.took.as_secs_f64());
+impl ControllerMetrics {
+    /// `failure` is the policy's own, or the host's verdict on its answer.
+    fn count_call(&self, DecisionReport { policy, role, took, .. }: DecisionReport<'_>, failure: Option<&Failure>) {
+        let own = || labels([("controller", &self.controller), ("policy", policy), ("role", role.name())]);
+        let find = || (self.all.calls.get_or_create_owned(&own()), self.all.call_time.get_or_create_owned(&own()));
+        let mut known = self.calls.lock();
+        let (calls, call_time) = known.entry((policy.clone(), role)).or_insert_with(find);
+        calls.inc();
+        call_time.observe(took.as_secs_f64());
         if let Some(failure) = failure {
-            labels.push(("kind", failure.kind.name().to_owned()));
-            self.metrics.failures.get_or_create(&labels).inc();
+            self.all.failures.get_or_create(&[own(), labels([("kind", failure.kind.name())])].concat()).inc();
         }
     }
 
     fn count_drop(&self, policy: &str) {
-        self.metrics.dropped.get_or_create(&labels([("controller", &self.controller), ("policy", policy)])).inc();
+        let find =
+            || self.all.dropped.get_or_create_owned(&labels([("controller", &self.controller), ("policy", policy)]));
+        let mut known = self.dropped.lock();
+        match known.get(policy) {
+            Some(dropped) => dropped.inc(),
+            None => known.entry(policy.to_owned()).or_insert_with(find).inc(),
+        };
     }
 }
 
-impl Observer for Meter {
-    fn changed(&self, report: &Changed<'_>) {
+impl Sink for ControllerMetrics {
+    fn changed(&self, report: &CacheReport<'_>) {
         self.events.inc();
         if !report.noticed {
             self.unchanged.inc();
-            report.source.predicates.first().inspect(|policy| self.count_drop(policy));
+            if let Some(policy) = report.source.predicates.first() {
+                self.count_drop(policy);
+            }
         }
     }
 
-    fn routed(&self, report: &Routed<'_>) {
-        report.route.decisions.iter().for_each(|decision| self.count_call(decision, decision.answer.as_ref().err()));
-        if let RouteEnd::Unchanged { policy } | RouteEnd::Dropped { policy, .. } = &report.route.end {
+    fn routed(&self, report: &RouteReport<'_>) {
+        for decision in report.decisions() {
+            self.count_call(decision, decision.failure().as_deref());
+        }
+        if let RouteEnd::Unchanged { policy } | RouteEnd::Dropped { policy, .. } = &*report.end {
             self.count_drop(policy);
         }
     }
 
-    fn reconciled(&self, report: &Reconciled<'_>) {
-        let (metrics, controller, pass) = (&self.metrics, &*self.controller, report.pass);
-        let own = labels([("controller", controller)]);
-        let result = match pass.end {
+    fn reconciled(&self, report: &PassReport<'_>) {
+        let (all, controller) = (&self.all, &*self.controller);
+        let (result, failure) = match &*report.end {
             End::Skipped(_) => return,
-            _ if pass.failed() => "error",
+            End::Failed(failure) => ("error", Some(failure)),
+            End::Planned(_) if report.failed => ("error", None),
             End::Planned(Outcome::GiveUp(_)) => {
-                metrics.terminal_errors.get_or_create(&own).inc();
-                "error"
+                self.terminal_errors.inc();
+                ("error", None)
             }
-            End::Planned(Outcome::RequeueAfterMs(_)) => "requeue_after",
-            _ => "success",
+            End::Planned(Outcome::RequeueAfterMs(_)) => ("requeue_after", None),
+            End::Planned(_) => ("success", None),
         };
-        let failure = if let End::Failed(failure) = &pass.end { Some(failure) } else { None };
-        pass.decision.iter().for_each(|decision| self.count_call(decision, failure));
-        for step in pass.steps.iter().filter(|step| step.target.is_some()) {
-            let result = match step.effect {
+        if let Some(decision) = report.decision {
+            self.count_call(decision, failure);
+        }
+        for action in report.actions().filter(|action| action.target.is_some()) {
+            let result = match *action.effect() {
                 Effect::Written(_) => "written",
                 Effect::Suppressed => "suppressed",
                 Effect::Refused(_) => "refused",
@@ -213,16 +235,15 @@ impl Observer for Meter {
                 Effect::Stale(_) => "stale",
                 Effect::Done => continue,
             };
-            metrics
-                .writes
-                .get_or_create(&labels([("action", step.action), ("controller", controller), ("result", result)]))
-                .inc();
+            let labels = labels([("action", action.name), ("controller", controller), ("result", result)]);
+            all.writes.get_or_create(&labels).inc();
         }
-        metrics.errors.get_or_create(&own).inc_by(u64::from(result == "error"));
-        metrics.hot_loops.get_or_create(&own).inc_by(u64::from(report.hot_loop.is_some()));
-        metrics.reconcile_time.get_or_create(&own).observe(report.took.as_secs_f64());
-        metrics.queue_time.get_or_create(&queue_labels(controller)).observe(report.turn.waited.as_secs_f64());
-        metrics.work_time.get_or_create(&queue_labels(controller)).observe(report.took.as_secs_f64());
-        metrics.reconciles.get_or_create(&labels([("controller", controller), ("result", result)])).inc();
+        self.errors.inc_by(u64::from(result == "error"));
+        self.hot_loops.inc_by(u64::from(report.hot_loop.is_some()));
+        let (queue, took) = (queue_labels(controller), report.took.as_secs_f64());
+        all.reconcile_time.get_or_create(&labels([("controller", controller)])).observe(took);
+        all.queue_time.get_or_create(&queue).observe(report.waited.as_secs_f64());
+        all.work_time.get_or_create(&queue).observe(took);
+        all.reconciles.get_or_create(&labels([("controller", controller), ("result", result)])).inc();
     }
 }

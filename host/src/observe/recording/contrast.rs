@@ -1,18 +1,78 @@
-//! Says how two results differ.
+//! What comes of replaying a record, and how two results differ.
 
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::format::Returned;
 use crate::model::{Action, Key, Plan};
-use crate::observe::dry_run::{Difference, differences};
-use crate::observe::redact::{self, Secrets};
+use crate::observe::field_change::{FieldChange, field_changes};
+use crate::observe::record::Returned;
+use crate::observe::redact::{Quoting, mask_action};
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum ReplayResult {
+    Identical,
+    Unfit,
+    Unrecorded,
+    Different,
+}
+
+impl ReplayResult {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Identical => "identical",
+            Self::Unfit => "unfit",
+            Self::Unrecorded => "unrecorded",
+            Self::Different => "different",
+        }
+    }
+}
+
+/// Why a record shows neither that a policy decides as it did nor that it does not.
+pub enum Inconclusive {
+    /// The policy needs something that the recording lacks.
+    Unrecorded(String),
+    /// The recording does not allow a fair comparison.
+    Unfit(String),
+}
+
+#[derive(Serialize)]
+pub struct ReplayOutcome {
+    pub result: ReplayResult,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub differences: Vec<Contrast>,
+}
+
+impl ReplayOutcome {
+    pub(super) fn of(compared: Result<Vec<Contrast>, Inconclusive>) -> Self {
+        let (result, reason, differences) = match compared {
+            Ok(contrasts) if contrasts.is_empty() => (ReplayResult::Identical, None, contrasts),
+            Ok(contrasts) => (ReplayResult::Different, None, contrasts),
+            Err(Inconclusive::Unrecorded(why)) => (ReplayResult::Unrecorded, Some(why), Vec::new()),
+            Err(Inconclusive::Unfit(why)) => (ReplayResult::Unfit, Some(why), Vec::new()),
+        };
+        Self { result, reason, differences }
+    }
+}
+
+impl Quoting for ReplayOutcome {
+    fn quotes(&mut self) -> Vec<&mut String> {
+        let mut quotes = Vec::from_iter(&mut self.reason);
+        for Contrast { what, fields } in &mut self.differences {
+            quotes.push(what);
+            quotes.extend(fields.quotes());
+        }
+        quotes
+    }
+}
 
 #[derive(Debug, Serialize)]
 pub struct Contrast {
     pub what: String,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub fields: Vec<Difference>,
+    pub fields: Vec<FieldChange>,
 }
 
 impl Contrast {
@@ -46,27 +106,19 @@ fn gist(result: &Returned) -> String {
 }
 
 /// Empty if they are the same. Of a failure only the kind counts, as its words may be the host's.
-pub fn results(was: &Returned, now: &Returned, secrets: &Secrets) -> Vec<Contrast> {
-    let mut found = match (was, now) {
+pub fn results(was: &Returned, now: &Returned) -> Vec<Contrast> {
+    match (was, now) {
         (Returned::Failure { kind: was, .. }, Returned::Failure { kind: now, .. }) if was == now => Vec::new(),
         _ if was == now => Vec::new(),
         (Returned::Plan(was), Returned::Plan(now)) => plans(was, now),
         _ => vec![Contrast::new(&gist(was), &gist(now))],
-    };
-    for Contrast { what, fields } in &mut found {
-        *what = secrets.scrub(what).into_owned();
-        fields
-            .iter_mut()
-            .flat_map(|field| [&mut field.before, &mut field.after])
-            .for_each(|side| secrets.scrub_value(side));
     }
-    found
 }
 
 /// What the action does to which object, and all else about it.
 fn parts(action: &Action) -> (String, Value) {
     let mut shown = action.clone();
-    redact::action(&mut shown);
+    mask_action(&mut shown);
     let mut rest = json!(shown)[action.name()].take();
     let mut take = |name: &str| rest.as_object_mut().and_then(|members| members.remove(name)).unwrap_or_default();
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
@@ -89,13 +141,18 @@ fn plans(was: &Plan, now: &Plan) -> Vec<Contrast> {
     let mut earlier = Vec::from_iter(was.actions.iter().map(|action| (action, parts(action))));
     let mut found = Vec::new();
     // Equal actions pair up first, so that one of several on an object is not taken for another.
-    let mut changed = now.actions.clone();
-    changed.retain(|action| earlier.iter().position(|(old, _)| *old == action).map(|at| earlier.remove(at)).is_none());
-    for (name, rest) in changed.iter().map(parts) {
+    let mut changed = Vec::new();
+    for action in &now.actions {
+        match earlier.iter().position(|(old, _)| *old == action) {
+            Some(at) => _ = earlier.remove(at),
+            None => changed.push(parts(action)),
+        }
+    }
+    for (name, rest) in changed {
         found.push(match earlier.iter().position(|(_, (old, _))| *old == name).map(|at| earlier.remove(at).1.1) {
             Some(old) if old == rest => Contrast::saying(format!("changed: {name}, in its Secret data")),
-            Some(old) => Contrast { what: format!("changed: {name}"), fields: differences(&old, &rest) },
-            None => Contrast { what: format!("new: {name}"), fields: differences(&json!({}), &rest) },
+            Some(old) => Contrast { what: format!("changed: {name}"), fields: field_changes(&old, &rest) },
+            None => Contrast { what: format!("new: {name}"), fields: field_changes(&json!({}), &rest) },
         });
     }
     found.extend(earlier.into_iter().map(|(_, (name, _))| Contrast::saying(format!("no longer: {name}"))));
@@ -104,7 +161,7 @@ fn plans(was: &Plan, now: &Plan) -> Vec<Contrast> {
     }
     let [was, now] = [was, now].map(|plan| json!({"outcome": plan.outcome, "keepGoing": plan.keep_going}));
     if was != now {
-        found.push(Contrast { what: "changed: how the plan ends".to_owned(), fields: differences(&was, &now) });
+        found.push(Contrast { what: "changed: how the plan ends".to_owned(), fields: field_changes(&was, &now) });
     }
     found
 }
@@ -118,7 +175,7 @@ mod tests {
         let [was, now] = [was, now].map(|actions| serde_json::from_value(plan(actions)).unwrap());
         let lines =
             |found: Contrast| [found.what].into_iter().chain(found.fields.into_iter().map(|field| field.to_string()));
-        results(&was, &now, &Secrets::default()).into_iter().flat_map(lines).collect()
+        results(&was, &now).into_iter().flat_map(lines).collect()
     }
 
     #[test]

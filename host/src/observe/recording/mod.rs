@@ -1,17 +1,17 @@
 //! Recordings: `run --record` writes them, and `replay` makes their decisions again with no cluster.
 
-mod answers;
-mod capture;
 mod contrast;
-mod format;
 mod read;
 mod recorder;
 mod replay;
 mod store;
 mod to_test;
+mod trial;
+mod view;
 
-pub use contrast::Contrast;
-pub use read::{Damage, Entry, Recording};
+pub use contrast::{Contrast, ReplayOutcome, ReplayResult};
+pub use read::{Damage, Recording, StoredRecord};
 pub use recorder::Recorder;
-pub use replay::{Finding, Replay, try_with};
+pub use replay::Replay;
 pub use to_test::to_test;
+pub use trial::try_with;

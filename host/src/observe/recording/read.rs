@@ -2,17 +2,19 @@
 
 use std::collections::HashMap;
 use std::fs::{self, File};
-use std::io::{BufRead, BufReader};
+use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use anyhow::{Context, ensure};
+use hex::FromHex;
 use serde::Serialize;
 
-use super::format::{self, Controller, Json, Occasion, Record};
 use super::store;
+use crate::decide::{Input, Moment, Seed};
 use crate::manifest::Section;
-use crate::model::{Change, Fields, Key, Kind, Object};
+use crate::model::{Change, Fields, Key, Kind, Object, Role};
+use crate::observe::record::{self, ObjectText, Occasion, Record, RecordError, RecordedController, RecordedSource};
 
 pub struct Recording {
     directory: PathBuf,
@@ -26,16 +28,16 @@ pub struct Damage {
     /// The first that it affects.
     pub line: usize,
     pub lines: usize,
-    pub cause: String,
+    pub cause: RecordError,
     /// The file ends inside its last line, as when a host is killed while it writes.
     pub cut_short: bool,
 }
 
 /// A good record.
-pub struct Entry {
+pub struct StoredRecord {
     pub id: String,
     pub record: Record,
-    pub controller: Rc<Controller>,
+    pub controller: Rc<RecordedController>,
     /// `None` for a reconcile of a controller without `for`.
     pub kind: Option<Kind>,
     pub key: Key,
@@ -43,22 +45,22 @@ pub struct Entry {
     pub change: Option<Change>,
 }
 
-pub fn object(kind: &Kind, json: &Json) -> Result<Object, String> {
-    Object::parse(kind, json.get(), &Fields::All).ok_or_else(|| format!("a {} in it has no name", kind.kind))
+pub fn parse_object(kind: &Kind, json: &ObjectText) -> Result<Object, RecordError> {
+    Object::parse(kind, json.get(), &Fields::All).ok_or_else(|| RecordError::NamelessObject(kind.clone()))
 }
 
-impl Entry {
-    fn new(id: String, record: Record, controller: Rc<Controller>) -> Result<Self, String> {
+impl StoredRecord {
+    fn new(id: String, record: Record, controller: Rc<RecordedController>) -> Result<Self, RecordError> {
         let (source, sides, key) = match &record.occasion {
             Occasion::Event { source, before, after, .. } => (controller.sources.get(*source), [before, after], None),
             Occasion::Reconcile { key, object, .. } => {
                 (controller.sources.iter().find(|source| source.section == Section::For), [&None, object], Some(key))
             }
         };
-        let kind = source.map(format::Source::to_kind);
-        let [before, after] = sides.map(|side| Some(object(kind.as_ref()?, side.as_ref()?)));
+        let kind = source.map(RecordedSource::to_kind);
+        let [before, after] = sides.map(|side| Some(parse_object(kind.as_ref()?, side.as_ref()?)));
         let change = Change::between(before.transpose()?, after.transpose()?).next();
-        let key = key.or(change.as_ref().map(|change| change.object().key())).ok_or("it is about no object")?.clone();
+        let key = key.or(change.as_ref().map(|change| change.object().key())).ok_or(RecordError::NoObject)?.clone();
         Ok(Self { id, record, controller, kind, key, change })
     }
 
@@ -70,6 +72,28 @@ impl Entry {
     pub fn subject(&self) -> String {
         format!("{} {}", self.kind.as_ref().map_or("key", |kind| &kind.kind), self.key)
     }
+
+    pub(super) fn input(&self, role: Role) -> Result<Input, RecordError> {
+        match (&self.record.occasion, role, self.kind.clone().zip(self.change.clone())) {
+            (Occasion::Reconcile { key, attempt, .. }, Role::Reconciler, subject) => {
+                let object = subject.map(|(kind, change)| (kind, change.object().clone()));
+                Ok(Input::Reconcile { key: key.clone(), object, attempt: attempt.clone() })
+            }
+            (Occasion::Event { .. }, Role::Predicate, Some((kind, change))) => Ok(Input::Filter { kind, change }),
+            (Occasion::Event { .. }, Role::Mapper, Some((kind, change))) => Ok(Input::Keys { kind, change }),
+            _ => Err(RecordError::NoInput(role)),
+        }
+    }
+
+    /// Of the decision at that place. A call that drew no random bytes has no seed, and any will do.
+    pub(super) fn moment(&self, index: usize) -> Moment {
+        let decision = self.record.decisions.get(index).or(self.record.decisions.last());
+        let seed = decision.and_then(|decision| decision.seed.as_ref());
+        Moment {
+            now_ms: decision.map_or(self.record.time.as_millisecond() as u64, |decision| decision.now_ms),
+            seed: Seed(seed.and_then(|digits| FromHex::from_hex(digits).ok()).unwrap_or([0; 32])),
+        }
+    }
 }
 
 impl Recording {
@@ -79,68 +103,75 @@ impl Recording {
         if fs::metadata(path).with_context(unreadable)?.is_file() {
             return Ok(Self { directory: path.parent().unwrap_or(path).to_owned(), files: vec![path.to_owned()] });
         }
-        let files = Vec::from_iter(store::segments(path).with_context(unreadable)?.into_iter().map(|(_, path)| path));
+        let files =
+            Vec::from_iter(store::record_files(path).with_context(unreadable)?.into_iter().map(|(_, path)| path));
         ensure!(!files.is_empty(), "{} holds no recording; `trimtab run --record DIR` makes one", path.display());
         Ok(Self { directory: path.to_owned(), files })
     }
 
     /// A controller or a module, which is named by its digest.
-    pub fn attachment(&self, digest: &str, name_of: fn(&str) -> String) -> Result<Vec<u8>, String> {
-        let name = Some(name_of(digest)).filter(|_| format::is_sha256(digest)).ok_or("it names a file wrongly")?;
-        let content = fs::read(self.directory.join(&name)).map_err(|cause| format!("cannot read {name}: {cause}"))?;
-        Some(content).filter(|content| format::sha256(content) == digest).ok_or_else(|| format!("{name} is damaged"))
+    pub(super) fn attachment(&self, digest: &str, name_of: fn(&str) -> String) -> Result<Vec<u8>, RecordError> {
+        if !record::is_sha256(digest) {
+            return Err(RecordError::BadDigest);
+        }
+        let name = name_of(digest);
+        match fs::read(self.directory.join(&name)) {
+            Ok(content) if record::sha256(&content) == digest => Ok(content),
+            Ok(_) => Err(RecordError::DamagedAttachment(name)),
+            Err(cause) => Err(RecordError::UnreadableAttachment(name, cause.to_string())),
+        }
     }
 
-    fn controller(&self, digest: &str) -> Result<Rc<Controller>, String> {
-        let parsed = serde_json::from_slice::<Controller>(&self.attachment(digest, format::controller_file)?);
-        parsed.map(Rc::new).map_err(|cause| format!("its controller makes no sense: {cause}"))
+    fn controller(&self, digest: &str) -> Result<Rc<RecordedController>, RecordError> {
+        let parsed = serde_json::from_slice(&self.attachment(digest, record::controller_file)?);
+        parsed.map(Rc::new).map_err(|cause| RecordError::MalformedController(cause.to_string()))
     }
 
     /// Visits each good record, oldest first. An error of `visit` counts as damage to that record.
-    pub fn read(&self, mut visit: impl FnMut(Entry) -> Result<(), String>) -> Vec<Damage> {
-        let (mut controllers, mut damage) = (HashMap::<String, _>::new(), Vec::<Damage>::new());
+    pub fn read(&self, mut visit: impl FnMut(StoredRecord) -> Result<(), RecordError>) -> Vec<Damage> {
+        let (mut controllers, mut damage) = (HashMap::<String, _>::new(), Vec::new());
+        let mut visit_line = |line: &str| {
+            let (id, record) = Record::from_line(line)?;
+            let known = controllers.entry(record.controller.clone());
+            let controller = known.or_insert_with_key(|digest| self.controller(digest)).clone()?;
+            visit(StoredRecord::new(id, record, controller)?)
+        };
         for path in &self.files {
-            let file = path.display().to_string();
-            let mut note = |line, cause: String, cut_short: bool| match damage
-                .iter_mut()
-                .rev()
-                .take(8)
-                .find(|known| known.file == file && known.cause == cause)
-            {
-                Some(known) if !cut_short => known.lines += 1,
-                _ => damage.push(Damage { file: file.clone(), line, lines: 1, cause, cut_short }),
-            };
-            let mut reader = match File::open(path) {
-                Ok(opened) => BufReader::new(opened),
-                Err(cause) => {
-                    note(1, format!("it cannot be read: {cause}"), false);
-                    continue;
+            let mut number = 1;
+            let read = for_each_line(path, |line| {
+                let text = line.trim_ascii();
+                if !text.is_empty()
+                    && let Err(cause) = visit_line(text)
+                {
+                    let starts_as_record = text.bytes().zip(*b"{\"format\":").all(|(a, b)| a == b);
+                    let cut_short = cause == RecordError::Incomplete && starts_as_record && !line.ends_with('\n');
+                    note(&mut damage, path, number, cause, cut_short);
                 }
-            };
-            for number in 1.. {
-                let mut line = Vec::new();
-                match reader.read_until(b'\n', &mut line) {
-                    Ok(0) => break,
-                    Ok(_) => {}
-                    Err(cause) => {
-                        note(number, format!("it cannot be read: {cause}"), false);
-                        break;
-                    }
-                }
-                let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
-                let is_unfinished = !line.ends_with(b"\n") && text.iter().zip(b"{\"format\":").all(|(a, b)| a == b);
-                match Record::from_line(text) {
-                    Err(_) if text.is_empty() => {}
-                    Err(cause) => note(number, cause, is_unfinished),
-                    Ok((id, record)) => {
-                        let known = controllers.entry(record.controller.clone());
-                        let controller = known.or_insert_with_key(|digest| self.controller(digest)).clone();
-                        let entry = controller.and_then(|controller| Entry::new(id, record, controller));
-                        entry.and_then(&mut visit).unwrap_or_else(|cause| note(number, cause, false));
-                    }
-                }
+                number += 1;
+            });
+            if let Err(cause) = read {
+                note(&mut damage, path, number, RecordError::Unreadable(cause.to_string()), false);
             }
         }
         damage
+    }
+}
+
+/// Each comes with its line break. A byte that is not UTF-8 is replaced, and then fails its record's checksum.
+fn for_each_line(path: &Path, mut visit: impl FnMut(&str)) -> io::Result<()> {
+    let (mut reader, mut line) = (BufReader::new(File::open(path)?), Vec::new());
+    while reader.read_until(b'\n', &mut line)? > 0 {
+        visit(&encoding_rs::UTF_8.decode_with_bom_removal(&line).0);
+        line.clear();
+    }
+    Ok(())
+}
+
+/// Lines of one file with one cause are told together.
+fn note(damage: &mut Vec<Damage>, path: &Path, line: usize, cause: RecordError, cut_short: bool) {
+    let file = path.display().to_string();
+    match damage.iter_mut().rev().take(8).find(|known| known.file == file && known.cause == cause) {
+        Some(known) if !cut_short => known.lines += 1,
+        _ => damage.push(Damage { file, line, lines: 1, cause, cut_short }),
     }
 }

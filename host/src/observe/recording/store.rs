@@ -1,15 +1,21 @@
 //! The directory of a recording being written. It stays within its size by dropping its oldest records.
+//!
+//! Records are appended to numbered files, and refer by digest to attachments: a controller's description and its
+//! modules. An attachment is written before the first record that needs it, and removed only after the last. So at
+//! any moment, a kill included, every whole record in the directory can be replayed.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::ffi::OsStr;
 use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
+use walkdir::WalkDir;
 
-use super::format::{self, Controller};
 use crate::model::scan;
+use crate::observe::record::{self, RecordedController};
 
 /// A file of records is dropped whole, so each is only this part of the size.
 const SEGMENTS: u64 = 16;
@@ -17,11 +23,11 @@ const SEGMENTS: u64 = 16;
 /// The files that a record refers to, by their paths in the recording.
 pub type Attachments = Vec<(String, Bytes)>;
 
-pub struct Store {
+pub struct RecordingStore {
     directory: PathBuf,
     size: u64,
     /// Oldest first.
-    segments: VecDeque<Segment>,
+    segments: VecDeque<RecordFile>,
     /// The last segment, while it may grow.
     open: Option<File>,
     next_number: u64,
@@ -30,18 +36,20 @@ pub struct Store {
     _lock: File,
 }
 
-struct Segment {
+struct RecordFile {
     path: PathBuf,
     bytes: u64,
     needs: BTreeSet<String>,
 }
 
 /// Each with its number, oldest first.
-pub fn segments(directory: &Path) -> io::Result<Vec<(u64, PathBuf)>> {
+pub fn record_files(directory: &Path) -> io::Result<Vec<(u64, PathBuf)>> {
     let mut found = Vec::new();
     for entry in fs::read_dir(directory)? {
         let entry = entry?;
-        found.extend(entry.file_name().to_str().and_then(format::records_number).map(|number| (number, entry.path())));
+        if let Some(number) = entry.file_name().to_str().and_then(record::records_number) {
+            found.push((number, entry.path()));
+        }
     }
     found.sort();
     Ok(found)
@@ -49,11 +57,13 @@ pub fn segments(directory: &Path) -> io::Result<Vec<(u64, PathBuf)>> {
 
 /// A recording holds a cluster's objects, so it is for its owner alone.
 fn private_file(options: &mut OpenOptions, path: &Path) -> io::Result<File> {
-    path.parent().map_or(Ok(()), |parent| DirBuilder::new().recursive(true).mode(0o700).create(parent))?;
+    if let Some(parent) = path.parent() {
+        DirBuilder::new().recursive(true).mode(0o700).create(parent)?;
+    }
     options.mode(0o600).open(path)
 }
 
-impl Store {
+impl RecordingStore {
     /// Carries on with a recording that is there. Other files in the directory are left alone.
     pub fn open(directory: &Path, size: u64) -> io::Result<Self> {
         DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
@@ -64,21 +74,19 @@ impl Store {
         }
         tempfile::tempfile_in(directory)?;
         let mut attached = BTreeMap::new();
-        for (folder, name_of) in
-            [("controllers", format::controller_file as fn(&str) -> String), ("modules", format::module_file)]
-        {
-            for entry in fs::read_dir(directory.join(folder)).into_iter().flatten().flatten() {
-                let name = entry.file_name().display().to_string();
-                let (digest, path) = (name.split('.').next().unwrap_or_default(), format!("{folder}/{name}"));
-                if format::is_sha256(digest) && name_of(digest) == path {
-                    attached.insert(path, entry.metadata()?.len());
+        for entry in WalkDir::new(directory).follow_links(true).min_depth(2).max_depth(2).into_iter().flatten() {
+            let digest = entry.path().file_stem().and_then(OsStr::to_str).filter(|stem| record::is_sha256(stem));
+            let Some(digest) = digest else { continue };
+            for name in [record::controller_file(digest), record::module_file(digest)] {
+                if entry.path().ends_with(&name) {
+                    attached.insert(name, entry.metadata()?.len());
                 }
             }
         }
-        let found = segments(directory)?;
+        let found = record_files(directory)?;
         let next_number = found.last().map_or(1, |(number, _)| number + 1);
         let segments =
-            found.into_iter().map(|(_, path)| Segment::survey(directory, path)).collect::<io::Result<_>>()?;
+            found.into_iter().map(|(_, path)| RecordFile::survey(directory, path)).collect::<io::Result<_>>()?;
         Ok(Self { directory: directory.to_owned(), size, segments, open: None, next_number, attached, _lock: lock })
     }
 
@@ -92,11 +100,13 @@ impl Store {
         if self.segments.back().is_some_and(|last| last.bytes + bytes > self.size / SEGMENTS) {
             self.open = None;
         }
-        self.make_room(bytes, attachments)?;
+        self.make_room(alone, attachments)?;
         let known = self.segments.back().filter(|_| self.open.is_some()).map(|last| &last.needs);
         let new =
             Vec::from_iter(attachments.iter().filter(|(name, _)| known.is_none_or(|known| !known.contains(name))));
-        new.iter().try_for_each(|(name, content)| self.attach(name, content))?;
+        for (name, content) in &new {
+            self.attach(name, content)?;
+        }
 
         let mut file = self.open.take().map_or_else(|| self.begin_segment(), Ok)?;
         let written = file.write_all(line.as_bytes());
@@ -116,10 +126,10 @@ impl Store {
     }
 
     fn begin_segment(&mut self) -> io::Result<File> {
-        let path = self.directory.join(format::records_file(self.next_number));
+        let path = self.directory.join(record::records_file(self.next_number));
         self.next_number += 1;
         let file = private_file(OpenOptions::new().append(true).create_new(true), &path)?;
-        self.segments.push_back(Segment { path, bytes: 0, needs: BTreeSet::new() });
+        self.segments.push_back(RecordFile { path, bytes: 0, needs: BTreeSet::new() });
         Ok(file)
     }
 
@@ -134,9 +144,9 @@ impl Store {
         Ok(())
     }
 
-    fn make_room(&mut self, bytes: u64, attachments: &Attachments) -> io::Result<()> {
+    /// For `wanted` bytes, which include the attachments.
+    fn make_room(&mut self, wanted: u64, attachments: &Attachments) -> io::Result<()> {
         let is_wanted = |name: &String| attachments.iter().any(|(wanted, _)| wanted == name);
-        let wanted = bytes + attachments.iter().map(|(_, content)| content.len() as u64).sum::<u64>();
         loop {
             let others = self.attached.iter().filter(|(name, _)| !is_wanted(name));
             let used = self.segments.iter().map(|segment| segment.bytes).chain(others.clone().map(|(_, bytes)| *bytes));
@@ -160,7 +170,7 @@ fn remove(path: &Path) -> io::Result<()> {
     fs::remove_file(path).or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
 }
 
-impl Segment {
+impl RecordFile {
     /// Learns which files an earlier run's records refer to.
     fn survey(directory: &Path, path: PathBuf) -> io::Result<Self> {
         let mut controllers = BTreeSet::new();
@@ -170,11 +180,12 @@ impl Segment {
             controllers.extend(scan::string_at(&start, &["record", "controller"]).map(String::from));
         }
         let mut needs = BTreeSet::new();
-        for name in controllers.iter().filter(|digest| format::is_sha256(digest)).map(|id| format::controller_file(id))
+        for name in controllers.iter().filter(|digest| record::is_sha256(digest)).map(|id| record::controller_file(id))
         {
             let text = fs::read(directory.join(&name)).unwrap_or_default();
-            let policies = serde_json::from_slice::<Controller>(&text).into_iter().flat_map(|found| found.policies);
-            needs.extend(policies.map(|(_, policy)| format::module_file(&policy.module)).chain([name]));
+            let policies =
+                serde_json::from_slice::<RecordedController>(&text).into_iter().flat_map(|found| found.policies);
+            needs.extend(policies.map(|(_, policy)| record::module_file(&policy.module)).chain([name]));
         }
         Ok(Self { bytes: fs::metadata(&path)?.len(), path, needs })
     }
@@ -190,14 +201,14 @@ mod tests {
     fn record(version: u8, number: usize) -> (String, Attachments) {
         let module = vec![version; SIZE as usize / 4];
         let policy =
-            serde_json::json!({"module": format::sha256(&module), "context": {}, "memoryBytes": 1, "timeMs": 1});
+            serde_json::json!({"module": record::sha256(&module), "context": {}, "memoryBytes": 1, "timeMs": 1});
         let controller = serde_json::json!({
             "format": 1, "host": "", "name": "a", "secrets": false, "sources": [], "policies": {"a": policy},
         });
-        let (controller, digest) = (controller.to_string(), format::sha256(controller.to_string()));
+        let (controller, digest) = (controller.to_string(), record::sha256(controller.to_string()));
         let line = format!("{{\"record\":{{\"controller\":\"{digest}\",\"number\":{number}}}}}\n");
-        let module = (format::module_file(&format::sha256(&module)), module.into());
-        (line, vec![(format::controller_file(&digest), controller.into()), module])
+        let module = (record::module_file(&record::sha256(&module)), module.into());
+        (line, vec![(record::controller_file(&digest), controller.into()), module])
     }
 
     fn used(directory: &Path) -> u64 {
@@ -206,7 +217,7 @@ mod tests {
     }
 
     fn text(directory: &Path) -> String {
-        segments(directory).unwrap().iter().map(|(_, path)| fs::read_to_string(path).unwrap()).collect()
+        record_files(directory).unwrap().iter().map(|(_, path)| fs::read_to_string(path).unwrap()).collect()
     }
 
     #[test]
@@ -216,7 +227,7 @@ mod tests {
         fs::write(directory.join("notes.txt"), "").unwrap();
         let mut written = String::new();
         for version in 0..6 {
-            let mut store = Store::open(directory, SIZE).unwrap();
+            let mut store = RecordingStore::open(directory, SIZE).unwrap();
             let (_, attachments) = record(version, 0);
             let first = record(version, 0).0;
             for number in 0..150 {
@@ -237,7 +248,7 @@ mod tests {
     #[test]
     fn a_full_disk_or_a_record_too_large_costs_only_that_record() {
         let directory = tempfile::tempdir().unwrap();
-        let mut store = Store::open(directory.path(), SIZE).unwrap();
+        let mut store = RecordingStore::open(directory.path(), SIZE).unwrap();
         let [(first, attachments), (lost, _), (last, _)] = [1, 2, 3].map(|number| record(0, number));
         store.append(&first, &attachments).unwrap();
         store.open = Some(OpenOptions::new().append(true).open("/dev/full").unwrap());
@@ -250,7 +261,10 @@ mod tests {
     #[test]
     fn two_hosts_cannot_share_a_directory() {
         let directory = tempfile::tempdir().unwrap();
-        let _first = Store::open(directory.path(), SIZE).unwrap();
-        assert_eq!(Store::open(directory.path(), SIZE).err().unwrap().to_string(), "another host records there");
+        let _first = RecordingStore::open(directory.path(), SIZE).unwrap();
+        assert_eq!(
+            RecordingStore::open(directory.path(), SIZE).err().unwrap().to_string(),
+            "another host records there"
+        );
     }
 }

@@ -6,27 +6,27 @@ use anyhow::bail;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::format::{Json, Occasion, Returned};
-use super::read::Entry;
+use super::read::StoredRecord;
 use super::replay::unfitness;
 use crate::decide::Attempt;
 use crate::manifest::API_VERSION;
-use crate::observe::dry_run::one_line;
+use crate::observe::record::{ObjectText, Occasion, Returned};
 use crate::observe::redact::REDACTED;
+use crate::observe::text::one_line;
 
 /// Structs keep their members in reading order.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Case<'a> {
+struct PrintedCase<'a> {
     api_version: &'a str,
     kind: &'a str,
     metadata: Value,
-    spec: Spec<'a>,
+    spec: PrintedSpec<'a>,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Spec<'a> {
+struct PrintedSpec<'a> {
     manifest: &'a [String],
     controller: &'a str,
     now: jiff::Timestamp,
@@ -34,11 +34,11 @@ struct Spec<'a> {
     cluster_scoped: BTreeSet<&'a str>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     given: Vec<Value>,
-    steps: [Step<'a>; 1],
+    steps: [PrintedStep<'a>; 1],
 }
 
 #[derive(Default, Serialize)]
-struct Step<'a> {
+struct PrintedStep<'a> {
     #[serde(skip_serializing_if = "Value::is_null")]
     event: Value,
     #[serde(skip_serializing_if = "Value::is_null")]
@@ -51,27 +51,31 @@ struct Step<'a> {
 }
 
 /// The case expects what was recorded. `manifests` are paths as the case is to name them.
-pub fn to_test(entry: &Entry, manifests: &[String]) -> anyhow::Result<String> {
-    let Entry { id, record, controller, .. } = entry;
+pub fn to_test(stored: &StoredRecord, manifests: &[String]) -> anyhow::Result<String> {
+    let StoredRecord { id, record, controller, .. } = stored;
     if let Some(why) = record.decisions.iter().find_map(|decision| unfitness(decision, false)) {
         bail!("record {id} cannot become a case: {why}");
     }
-    let value = |json: &Json| serde_json::from_str::<Value>(json.get());
+    let value = |json: &ObjectText| serde_json::from_str::<Value>(json.get());
     let mut objects =
         Vec::from_iter(record.decisions.iter().flat_map(|decision| &decision.reads).flat_map(|read| &read.objects));
-    let failure = record.decisions.iter().find_map(|decision| match &decision.result {
+    let mut failure = record.decisions.iter().find_map(|decision| match &decision.result {
         Returned::Failure { kind, .. } => Some(kind),
         _ => None,
     });
-    let mut step =
-        Step { seed: record.decisions.iter().find_map(|decision| decision.seed.as_deref()), ..Step::default() };
+    let mut step = PrintedStep {
+        seed: record.decisions.iter().find_map(|decision| decision.seed.as_deref()),
+        ..PrintedStep::default()
+    };
     match &record.occasion {
         Occasion::Event { screened: false, .. } => {
             bail!("record {id} cannot become a case: its event went past the predicates, as none does in a case")
         }
         Occasion::Event { before, after, keys, dropped_by, .. } => {
             for (side, object) in [("before", before), ("after", after)] {
-                object.iter().try_for_each(|json| value(json).map(|object| step.event[side] = object))?;
+                if let Some(json) = object {
+                    step.event[side] = value(json)?;
+                }
             }
             step.expect = json!({"keys": keys, "droppedBy": dropped_by});
         }
@@ -82,10 +86,12 @@ pub fn to_test(entry: &Entry, manifests: &[String]) -> anyhow::Result<String> {
                 step.expect = json!(plan);
                 accept_any_redacted(&mut step.expect);
             }
-            rejected.iter().for_each(|kind| step.expect["failure"] = json!(kind));
+            failure = failure.or(rejected.as_ref());
         }
     }
-    failure.iter().for_each(|kind| step.expect["failure"] = json!(kind));
+    if let Some(kind) = failure {
+        step.expect["failure"] = json!(kind);
+    }
 
     let mut given = BTreeMap::new();
     for object in objects.into_iter().map(value) {
@@ -95,23 +101,23 @@ pub fn to_test(entry: &Entry, manifests: &[String]) -> anyhow::Result<String> {
         given.insert(address.map(Value::to_string), object);
     }
     let now_ms = record.decisions.last().map(|decision| jiff::Timestamp::from_millisecond(decision.now_ms as i64));
-    let spec = Spec {
+    let cluster_scoped = controller.sources.iter().filter(|source| !source.namespaced);
+    let spec = PrintedSpec {
         manifest: manifests,
         controller: &controller.name,
         now: now_ms.transpose()?.unwrap_or(record.time),
-        cluster_scoped: controller
-            .sources
-            .iter()
-            .filter(|source| !source.namespaced)
-            .map(|source| &*source.kind)
-            .collect(),
+        cluster_scoped: cluster_scoped.map(|source| &*source.kind).collect(),
         given: given.into_values().collect(),
         steps: [step],
     };
-    let case =
-        Case { api_version: API_VERSION, kind: "Test", metadata: json!({"name": format!("recorded-{id}")}), spec };
+    let case = PrintedCase {
+        api_version: API_VERSION,
+        kind: "Test",
+        metadata: json!({"name": format!("recorded-{id}")}),
+        spec,
+    };
     let about =
-        format!("{} of {}", if entry.is_event() { "An event" } else { "A reconcile" }, one_line(&entry.subject()));
+        format!("{} of {}", if stored.is_event() { "An event" } else { "A reconcile" }, one_line(&stored.subject()));
     let yaml = serde_saphyr::to_string(&case)?;
     Ok(format!("# {about}. It expects what was recorded; `manifest` is relative to this file.\n{yaml}"))
 }

@@ -1,36 +1,35 @@
-//! An object's recent story, and where it stands with each controller.
+//! An object's recent history, and where it stands with each controller.
 
 use std::collections::BTreeSet;
 use std::fmt;
 
 use serde::Serialize;
 
-use super::subject::Subject;
+use super::object_query::{ExplainError, ObjectQuery};
 use crate::controller::Controller;
 use crate::manifest::{Section, Source};
 use crate::model::{Key, Kind};
-use crate::observe::dry_run::one_line;
-use crate::observe::history::{Entry, Episode, Name, Past, span};
+use crate::observe::history::{HistoryEntry, HistorySnapshot, ObjectName, TimelineItem};
 use crate::observe::roster::Member;
+use crate::observe::text::{one_line, span};
 
 /// Of the keys that an object's events were mapped to.
 const MOST_KEYS: usize = 3;
 
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Default, Serialize)]
 pub struct Explanation {
     pub object: String,
     /// Whether any controller has the kind as a source.
     pub watched: bool,
     pub cached: bool,
-    pub controllers: Vec<Standing>,
+    pub controllers: Vec<ControllerStatus>,
     /// Oldest first.
-    pub history: Vec<Episode>,
+    pub history: Vec<TimelineItem>,
     pub notes: Vec<String>,
 }
 
 #[derive(Serialize)]
-pub struct Standing {
+pub struct ControllerStatus {
     pub name: String,
     /// What the kind is to this controller.
     pub role: String,
@@ -38,132 +37,132 @@ pub struct Standing {
     pub next: Vec<String>,
 }
 
-/// `past` is `None` where the history is off. The error says what is wrong with the question.
+/// `history` is `None` where it is off.
 pub fn explain(
-    subject: &Subject,
+    query: &ObjectQuery,
     members: &[Member],
-    past: Option<&Past>,
+    history: Option<&HistorySnapshot>,
     limit: usize,
-) -> Result<Explanation, String> {
-    let kinds: BTreeSet<_> =
-        members.iter().flat_map(|member| member.sources_of(subject)).map(|source| &source.kind).collect();
+) -> Result<Explanation, ExplainError> {
+    let sources = members.iter().flat_map(|member| sources_of(member, query));
+    let kinds = BTreeSet::from_iter(sources.map(|source| &source.kind));
     let kind = kinds.first().copied();
     if let Some((one, other)) = kind.zip(kinds.iter().find(|other| Some(other.group()) != kind.map(Kind::group))) {
         let [one, other] = [one, other].map(|kind| format!("{}.{}", kind.kind, kind.group()));
-        return Err(format!("`{}` could be {one} or {other}; write one of those", subject.kind));
+        return Err(ExplainError::AmbiguousKind(query.kind.to_owned(), one, other));
     }
-    if kind.is_none() && !subject.is_key() {
-        return Ok(unwatched(subject, members));
+    if kind.is_none() && !query.is_key() {
+        return Ok(unwatched(query, members));
     }
-    let none = Past::default();
-    let key = locate(subject, kind, members, past.unwrap_or(&none))?;
-    let name = kind.map_or(Name::key(&key), |kind| Name::object(kind, &key));
-    let is_own_key = |member: &Member| match member.program.manifest.primary() {
-        Some(primary) => subject.is_of(primary) || kind.is_none(),
-        None => {
-            kind.is_none()
-                || member.sources_of(subject).any(|source| source.section != Section::Reads && source.mapper.is_none())
-        }
-    };
-    let owners: Vec<_> = members.iter().filter(|member| is_own_key(member)).map(Member::name).collect();
-    let entries = past.unwrap_or(&none).concerning(&|about| kind.is_some() && about == name, &|controller, about| {
-        about == name.without_kind() && owners.contains(&controller)
-    });
+    let empty = HistorySnapshot::default();
+    let key = locate(query, kind, members, history.unwrap_or(&empty))?;
+    let name = kind.map_or(ObjectName::key(&key), |kind| ObjectName::object(kind, &key));
+    let owners = Vec::from_iter(members.iter().filter(|it| kind.is_none() || is_own_key(it, query)).map(Member::name));
+    let is_subject = |about: ObjectName| kind.is_some() && about == name;
+    let is_key = |controller: &str, about: ObjectName| about == name.without_kind() && owners.contains(&controller);
+    let entries = history.unwrap_or(&empty).concerning(&is_subject, &is_key);
 
-    let (mut controllers, mut notes) = (Vec::new(), Vec::new());
-    for member in members.iter().filter(|member| is_own_key(member) || member.sources_of(subject).next().is_some()) {
-        let keys = if is_own_key(member) { vec![key.clone()] } else { woken_keys(member, &entries) };
-        let next = match (&member.controller, &member.waiting_for) {
-            (Some(controller), _) => keys.iter().map(|key| format!("{key} {}", next_run(controller, key))).collect(),
-            (None, Some(_)) => Vec::new(),
-            (None, None) => vec!["this host is a standby and runs nothing; ask the leader".to_owned()],
-        };
-        let waiting = member.waiting_for.iter().map(|why| format!("the controller is not ready: {why}"));
-        let roles = Vec::from_iter(member.sources_of(subject).map(role));
-        let role = if roles.is_empty() { "may have this key".to_owned() } else { roles.join("; ") };
-        controllers.push(Standing { name: member.name().to_owned(), role, next: waiting.chain(next).collect() });
+    let mut controllers = Vec::new();
+    for member in members {
+        if owners.contains(&member.name()) {
+            controllers.push(status(member, query, std::slice::from_ref(&key)));
+        } else if sources_of(member, query).next().is_some() {
+            controllers.push(status(member, query, &woken_keys(member, &entries)));
+        }
     }
-    let is_cached = |member: &Member| {
-        let informers = member.wiring.iter().flat_map(|wiring| kinds.iter().flat_map(|kind| wiring.informers_of(kind)));
-        informers.into_iter().any(|informer| informer.store().get(&key).is_some())
-    };
-    let cached = members.iter().any(is_cached);
+    let mut informers = members.iter().flat_map(|member| kinds.iter().flat_map(|kind| member.informers_of(kind)));
+    let cached = informers.any(|informer| informer.store().get(&key).is_some());
+    let mut notes = Vec::new();
     if !cached && kind.is_some() {
         notes.push(format!("{name} is not in the cache: it does not exist, or no source above selects it."));
     }
-    let (history, left_out) = Episode::latest(&entries, limit);
-    notes.extend(match past {
-        None => Some("The history is off: the host runs with --history-size 0.".to_owned()),
-        _ if left_out > 0 => Some(format!("{left_out} earlier entries are not shown; raise the limit to see them.")),
-        Some(past) if past.has_forgotten => Some("Earlier entries may have been dropped to make room.".to_owned()),
-        Some(_) => history.is_empty().then(|| "Nothing has happened to it since the host started.".to_owned()),
-    });
-    Ok(Explanation { object: name.to_string(), watched: true, cached, controllers, history, notes })
+    let (items, left_out) = TimelineItem::latest(&entries, limit);
+    match history {
+        None => notes.push("The history is off: the host runs with --history-size 0.".into()),
+        _ if left_out > 0 => {
+            notes.push(format!("{left_out} earlier entries are not shown; raise the limit to see them."))
+        }
+        Some(it) if it.has_forgotten => notes.push("Earlier entries may have been dropped to make room.".into()),
+        _ if items.is_empty() => notes.push("Nothing has happened to it since the host started.".into()),
+        _ => {}
+    }
+    Ok(Explanation { object: name.to_string(), watched: true, cached, controllers, history: items, notes })
 }
 
-impl Member {
-    fn name(&self) -> &str {
-        &self.program.manifest.name
-    }
+fn sources_of<'a>(member: &'a Member, query: &ObjectQuery) -> impl Iterator<Item = &'a Source> {
+    member.program.manifest.sources.iter().filter(|source| query.is_of(source))
+}
 
-    fn sources(&self) -> impl Iterator<Item = &Source> {
-        self.program.manifest.sources.iter()
-    }
-
-    fn sources_of(&self, subject: &Subject) -> impl Iterator<Item = &Source> {
-        self.sources().filter(|source| subject.is_of(source))
+/// Whether the object's key is one of the controller's.
+fn is_own_key(member: &Member, query: &ObjectQuery) -> bool {
+    match member.program.manifest.primary() {
+        Some(primary) => query.is_of(primary),
+        None => sources_of(member, query).any(|source| source.section != Section::Reads && source.mapper.is_none()),
     }
 }
 
-fn unwatched(subject: &Subject, members: &[Member]) -> Explanation {
-    let kinds = BTreeSet::from_iter(members.iter().flat_map(Member::sources).map(|source| &*source.kind.kind));
+fn status(member: &Member, query: &ObjectQuery, keys: &[Key]) -> ControllerStatus {
+    let mut next = Vec::new();
+    if let Some(why) = &member.waiting_for {
+        next.push(format!("the controller is not ready: {why}"));
+    }
+    if let Some(controller) = &member.controller {
+        next.extend(keys.iter().map(|key| format!("{key} {}", next_run(controller, key))));
+    } else if member.waiting_for.is_none() {
+        next.push("this host is a standby and runs nothing; ask the leader".to_owned());
+    }
+    let roles = Vec::from_iter(sources_of(member, query).map(role));
+    let role = if roles.is_empty() { "may have this key".to_owned() } else { roles.join("; ") };
+    ControllerStatus { name: member.name().to_owned(), role, next }
+}
+
+fn unwatched(query: &ObjectQuery, members: &[Member]) -> Explanation {
+    let sources = members.iter().flat_map(|member| &member.program.manifest.sources);
+    let kinds = BTreeSet::from_iter(sources.map(|source| &*source.kind.kind));
     let others = if kinds.is_empty() { "nothing yet".to_owned() } else { Vec::from_iter(kinds).join(", ") };
     Explanation {
-        object: format!("{} {}", subject.kind, Key::new(subject.namespace, subject.name)),
-        watched: false,
-        cached: false,
-        controllers: Vec::new(),
-        history: Vec::new(),
-        notes: vec![format!("No controller watches the kind {}. This host watches {others}.", subject.kind)],
+        object: format!("{} {}", query.kind, Key::new(query.namespace, query.name)),
+        notes: vec![format!("No controller watches the kind {}. This host watches {others}.", query.kind)],
+        ..Explanation::default()
     }
 }
 
-/// The subject's key. A namespace may be left out where the name is unique, and is ignored where the kind has none.
-fn locate(subject: &Subject, kind: Option<&Kind>, members: &[Member], past: &Past) -> Result<Key, String> {
+/// The object's key. A namespace may be left out where the name is unique, and is ignored where the kind has none.
+fn locate(
+    query: &ObjectQuery,
+    kind: Option<&Kind>,
+    members: &[Member],
+    history: &HistorySnapshot,
+) -> Result<Key, ExplainError> {
+    let given = Key::new(query.namespace, query.name);
     let mut known = BTreeSet::new();
-    for wiring in members.iter().filter_map(|member| member.wiring.as_ref()) {
-        for informer in kind.iter().flat_map(|kind| wiring.informers_of(kind)) {
-            let store = informer.store();
-            match subject.namespace {
-                Some(_) => known.extend(store.get(&Key::new(None, subject.name)).map(|object| object.key().clone())),
-                None => known.extend(
-                    store.objects().map(|object| object.key()).filter(|key| key.name() == subject.name).cloned(),
-                ),
-            }
+    for informer in members.iter().flat_map(|member| kind.map_or(&[][..], |kind| member.informers_of(kind))) {
+        let store = informer.store();
+        if query.namespace.is_none() {
+            known.extend(store.objects().map(|object| object.key()).filter(|key| key.name() == query.name).cloned());
+        } else if store.get(&given.without_namespace()).is_some() {
+            known.insert(given.without_namespace());
         }
     }
     if known.is_empty() {
-        let is_it = |about: &Name| about.name == subject.name && kind.is_none_or(|kind| *kind.kind == *about.kind);
-        known.extend(past.entries().map(|entry| entry.head.about).filter(is_it).map(Name::to_key));
+        let is_it = |about: &ObjectName| about.name == query.name && kind.is_none_or(|kind| *kind.kind == *about.kind);
+        known.extend(history.entries().map(|entry| entry.about).filter(is_it).map(ObjectName::to_key));
     }
-    let given = Key::new(subject.namespace, subject.name);
-    let usual = Key::new(subject.namespace.or(Some("default")), subject.name);
+    let usual = Key::new(query.namespace.or(Some("default")), query.name);
     match Vec::from_iter(&known)[..] {
         _ if known.contains(&usual) => Ok(usual),
         _ if known.contains(&given.without_namespace()) => Ok(given.without_namespace()),
-        [one] if subject.namespace.is_none() => Ok(one.clone()),
-        [one, other, ..] if subject.namespace.is_none() => {
-            Err(format!("there are several of that name, such as {one} and {other}; give a namespace"))
-        }
+        [one] if query.namespace.is_none() => Ok(one.clone()),
+        [one, other, ..] if query.namespace.is_none() => Err(ExplainError::AmbiguousName(one.clone(), other.clone())),
         _ => Ok(given),
     }
 }
 
 /// The keys that most recently ran because of the object.
-fn woken_keys(member: &Member, entries: &[Entry<'_>]) -> Vec<Key> {
+fn woken_keys(member: &Member, entries: &[HistoryEntry<'_>]) -> Vec<Key> {
     let mut seen = BTreeSet::new();
     let ours = entries.iter().rev().filter(|entry| entry.controller == member.name());
-    ours.flat_map(Entry::keys).filter(|key| seen.insert(*key)).take(MOST_KEYS).map(Name::to_key).collect()
+    ours.flat_map(HistoryEntry::keys).filter(|key| seen.insert(*key)).take(MOST_KEYS).map(ObjectName::to_key).collect()
 }
 
 fn role(source: &Source) -> String {
@@ -207,23 +206,24 @@ pub fn next_run(controller: &Controller, key: &Key) -> String {
 
 impl fmt::Display for Explanation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut line = |text: String| writeln!(f, "{}", one_line(&text));
-        line(self.object.clone())?;
-        for Standing { name, role, next } in &self.controllers {
-            line(format!("  controller {name} {role}"))?;
-            next.iter().try_for_each(|next| line(format!("    {next}")))?;
+        let mut lines = vec![self.object.clone()];
+        for ControllerStatus { name, role, next } in &self.controllers {
+            lines.push(format!("  controller {name} {role}"));
+            lines.extend(next.iter().map(|next| format!("    {next}")));
         }
-        let mut day = None;
-        for episode in &self.history {
-            let date = episode.time.strftime("%F").to_string();
-            if day.replace(date.clone()).as_ref() != Some(&date) {
-                line(String::new())?;
-                line(format!("{date} (UTC)"))?;
+        let mut day = String::new();
+        for item in &self.history {
+            let date = item.time.strftime("%F").to_string();
+            if date != day {
+                lines.extend([String::new(), format!("{date} (UTC)")]);
+                day = date;
             }
-            line(format!("{}  {}  [{}]", episode.time.strftime("%T%.3f"), episode.headline, episode.aside()))?;
-            episode.steps.iter().try_for_each(|step| line(format!("{:16}{}", "", step.text)))?;
+            lines.push(format!("{}  {}  [{}]", item.time.strftime("%T%.3f"), item.headline, item.aside()));
+            lines.extend(item.steps.iter().map(|step| format!("{:16}{}", "", step.text)));
         }
-        self.notes.first().map_or(Ok(()), |_| line(String::new()))?;
-        self.notes.iter().try_for_each(|note| line(note.clone()))
+        if !self.notes.is_empty() {
+            lines.push(String::new());
+        }
+        lines.iter().chain(&self.notes).try_for_each(|line| writeln!(f, "{}", one_line(line)))
     }
 }

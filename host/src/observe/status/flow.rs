@@ -2,171 +2,208 @@
 
 use std::collections::BTreeMap;
 
+use maud::{Markup, html};
+
 use super::explain::{next_run, scope};
-use super::html::{Count, html};
-use crate::controller::Controller;
-use crate::manifest::{ModuleRef, Program, Section, Source};
-use crate::observe::history::{Counts, Episode, History, Past, SourceCounts, Tag};
+use crate::controller::{Controller, Stats};
+use crate::manifest::{ModuleRef, Section, Source};
+use crate::model::Key;
+use crate::observe::history::{Counts, HistorySnapshot, ObjectName, SourceCounts, TimelineItem, Tone};
 use crate::observe::roster::Member;
 
 const MOST_TROUBLED: usize = 20;
 
-pub fn controller(out: &mut String, member: &Member, history: Option<(&History, &Past)>) {
-    let (program, manifest) = (&*member.program, &member.program.manifest);
-    let counts = history.map(|(history, _)| history.counts(&manifest.name)).unwrap_or_default();
-    let (class, state) = match (&member.waiting_for, &member.controller) {
-        (Some(_), _) => ("bad", "not ready"),
-        (None, None) => ("held", "standby"),
-        (None, Some(_)) => ("good", "running"),
-    };
-    html!(
-        out,
-        r#"<section class="controller"><h2>{} <span class="state {}">{}</span></h2>"#,
-        manifest.name,
-        class,
-        state
-    );
-    html!(out, r#"<div class="flow"><div class="lanes"><div class="lane titles">"#);
-    html!(out, "<h3>Sources</h3><h3>Predicates</h3><h3>Mapping</h3></div>");
-    for (index, source) in manifest.sources.iter().enumerate() {
-        lane(out, member, source, &counts.sources.get(index).cloned().unwrap_or_default());
+pub fn controller(member: &Member, history: &HistorySnapshot) -> Markup {
+    let manifest = &member.program.manifest;
+    let counts = history.counts(member.name());
+    html! {
+        section.controller {
+            h2 {
+                (member.name()) " "
+                @match (&member.waiting_for, &member.controller) {
+                    (Some(_), _) => span.state.bad { "not ready" },
+                    (None, None) => span.state.held { "standby" },
+                    (None, Some(_)) => span.state.good { "running" },
+                }
+            }
+            .flow {
+                .lanes {
+                    .lane.titles { h3 { "Sources" } h3 { "Predicates" } h3 { "Mapping" } }
+                    @for (index, source) in manifest.sources.iter().enumerate() {
+                        (lane(member, source, counts.sources.get(index).unwrap_or(&SourceCounts::default())))
+                    }
+                }
+                (work(member, &counts))
+            }
+            @if let Some(controller) = &member.controller { (troubled(member, controller, history)) }
+            p.modules {
+                @for (name, policy) in &member.program.policies {
+                    span {
+                        b { (name) } " " (module_name(&manifest.policies[name].module)) " "
+                        code title={ "sha256:" (policy.digest) } { (&policy.digest[..12]) }
+                    }
+                }
+            }
+        }
     }
-    html!(out, "</div>");
-    work(out, member, &counts);
-    html!(out, "</div>");
-    if let Some(controller) = &member.controller {
-        troubled(out, program, controller, history.map(|(_, past)| past));
+}
+
+fn module_name(module: &ModuleRef) -> String {
+    match module {
+        ModuleRef::Builtin(name) => format!("builtin:{name}"),
+        ModuleRef::File(path) => path.file_name().unwrap_or(path.as_os_str()).display().to_string(),
     }
-    html!(out, r#"<p class="modules">"#);
-    for (name, policy) in &program.policies {
-        let module = match &manifest.policies[name].module {
-            ModuleRef::Builtin(name) => format!("builtin:{name}"),
-            ModuleRef::File(path) => path.file_name().unwrap_or_default().display().to_string(),
-        };
-        let (digest, short) = (&policy.digest, &policy.digest[..12]);
-        html!(out, r#"<span><b>{}</b> {} <code title="sha256:{}">{}</code></span>"#, name, module, digest, short);
-    }
-    html!(out, "</p></section>");
+}
+
+fn thousands(count: u64) -> String {
+    if count < 1000 { count.to_string() } else { format!("{},{:03}", thousands(count / 1000), count % 1000) }
 }
 
 /// A count and its word. It has its colour only above zero.
-fn figure(out: &mut String, count: u64, word: &str, class: &str) {
-    html!(
-        out,
-        r#"<span class="figure {}"><b>{}</b> {}</span>"#,
-        if count > 0 { class } else { "zero" },
-        Count(count),
-        word
-    );
+fn figure(count: u64, word: &str, class: &str) -> Markup {
+    let class = if count > 0 { class } else { "zero" };
+    html! { span.figure.(class) { b { (thousands(count)) } " " (word) } }
 }
 
-fn lane(out: &mut String, member: &Member, source: &Source, counts: &SourceCounts) {
+fn figure_if_any(count: u64, word: &str, class: &str) -> Markup {
+    html! { @if count > 0 { (figure(count, word, class)) } }
+}
+
+fn lane(member: &Member, source: &Source, counts: &SourceCounts) -> Markup {
     let section = match source.section {
         Section::For => "for",
         Section::Watches => "watches",
         Section::Reads => "reads",
     };
-    html!(out, r#"<div class="lane {}"><div class="stage"><div class="box source">"#, section);
-    html!(out, r#"<h4 title="{}">{} <i>{}</i></h4>"#, source.kind, source.kind.kind, section);
-    html!(out, r#"<small title="{0}">{0}</small>"#, scope(source).trim_start_matches("labelled "));
-    let informers = member.wiring.iter().flat_map(|wiring| wiring.informers_of(&source.kind));
-    let own = informers.filter(|informer| {
+    let scope = scope(source);
+    let scope = scope.trim_start_matches("labelled ");
+    let informers = member.informers_of(&source.kind).iter().filter(|informer| {
         informer.scope.labels == source.labels && informer.scope.field_selector == source.field_selector
     });
-    figure(out, own.map(|informer| informer.store().objects().len() as u64).sum(), "cached", "plain");
-    figure(out, counts.events, "events", "plain");
-    if counts.ignored > 0 {
-        figure(out, counts.ignored, "ignored", "held");
-    }
-    html!(out, r#"</div></div><div class="stage">"#);
-    for (index, name) in source.predicates.iter().enumerate() {
-        let verdicts = counts.predicates.get(index).copied().unwrap_or_default();
-        html!(out, r#"<div class="box policy"><h4>{}</h4>"#, name);
-        figure(out, verdicts.kept, "kept", "good");
-        figure(out, verdicts.dropped, "dropped", "held");
-        html!(out, "</div>");
-    }
-    let (class, name) = match (&source.mapper, source.section) {
-        (Some(mapper), _) => ("policy", mapper.as_str()),
-        (None, Section::Reads) if source.track && source.cache => ("", "keys that read it"),
-        (None, Section::Reads) => ("", "wakes nothing"),
-        (None, Section::Watches) if member.program.manifest.primary().is_some() => ("", "its owner"),
-        (None, _) => ("", "its own key"),
+    let cached = informers.map(|informer| informer.store().objects().len() as u64).sum();
+    let mapping = match (&source.mapper, source.section) {
+        (Some(mapper), _) => mapper.as_str(),
+        (None, Section::Reads) if source.track && source.cache => "keys that read it",
+        (None, Section::Reads) => "wakes nothing",
+        (None, Section::Watches) if member.program.manifest.primary().is_some() => "its owner",
+        (None, _) => "its own key",
     };
-    html!(out, r#"</div><div class="stage"><div class="box {}"><h4>{}</h4>"#, class, name);
-    if source.section != Section::Reads {
-        figure(out, counts.mapped, "mapped", "plain");
-    }
-    let woken = (counts.readers, "woken", "plain");
-    for (count, word, class) in [woken, (counts.unmapped, "unmapped", "held"), (counts.failed, "failed", "bad")] {
-        if count > 0 || word == "woken" && source.section == Section::Reads {
-            figure(out, count, word, class);
+    html! {
+        .lane.(section) {
+            .stage { .box.source {
+                h4 title=(source.kind) { (source.kind.kind) " " i { (section) } }
+                small title=(scope) { (scope) }
+                (figure(cached, "cached", "plain"))
+                (figure(counts.events, "events", "plain"))
+                (figure_if_any(counts.ignored, "ignored", "held"))
+            } }
+            .stage {
+                @for (index, name) in source.predicates.iter().enumerate() {
+                    @let verdicts = counts.predicates.get(index).copied().unwrap_or_default();
+                    .box.policy {
+                        h4 { (name) }
+                        (figure(verdicts.kept, "kept", "good"))
+                        (figure(verdicts.dropped, "dropped", "held"))
+                    }
+                }
+            }
+            .stage { .box.policy[source.mapper.is_some()] {
+                h4 { (mapping) }
+                @if source.section == Section::Reads {
+                    (figure(counts.readers, "woken", "plain"))
+                } @else {
+                    (figure(counts.mapped, "mapped", "plain"))
+                    (figure_if_any(counts.readers, "woken", "plain"))
+                }
+                (figure_if_any(counts.unmapped, "unmapped", "held"))
+                (figure_if_any(counts.failed, "failed", "bad"))
+            } }
         }
     }
-    html!(out, "</div></div></div>");
 }
 
-fn work(out: &mut String, member: &Member, counts: &Counts) {
+fn work(member: &Member, counts: &Counts) -> Markup {
     let manifest = &member.program.manifest;
-    let stats = member.controller.as_ref().map(|controller| controller.stats()).unwrap_or_default();
-    html!(out, r#"<div class="work"><div class="titles"><h3>Queue</h3><h3>Reconciler</h3><h3>Writes</h3></div>"#);
-    html!(out, r#"<div class="lane"><div class="stage"><div class="box"><h4>{} workers</h4>"#, manifest.workers);
-    figure(out, stats.queue.depth as u64, "waiting", "held");
-    figure(out, stats.queue.running as u64, "running", "good");
-    if stats.inbox > 0 {
-        figure(out, stats.inbox as u64, "to filter", "held");
+    let Stats { queue, inbox, pending_calls, .. } = member.stats();
+    html! {
+        .work {
+            .titles { h3 { "Queue" } h3 { "Reconciler" } h3 { "Writes" } }
+            .lane {
+                .stage { .box {
+                    h4 { (manifest.workers) " workers" }
+                    (figure(queue.depth as u64, "waiting", "held"))
+                    (figure(queue.running as u64, "running", "good"))
+                    (figure_if_any(inbox as u64, "to filter", "held"))
+                } }
+                .stage { .box.policy {
+                    h4 { (manifest.reconciler) }
+                    (figure(counts.reconciles, "reconciles", "plain"))
+                    (figure(counts.failed, "failed", "bad"))
+                    @if !manifest.calls.is_empty() { (figure(pending_calls as u64, "calls pending", "held")) }
+                } }
+                .stage { .box {
+                    @for (kind, verbs) in &manifest.writes {
+                        h4 { (kind.kind) " " i { (Vec::from_iter(verbs.iter().map(|verb| verb.name())).join(" ")) } }
+                    }
+                    (figure(counts.written, "written", "good"))
+                    (figure(counts.suppressed, "suppressed", "plain"))
+                    (figure(counts.refused, "refused", "bad"))
+                    (figure_if_any(counts.withheld, "withheld", "held"))
+                } }
+            }
+        }
     }
-    html!(out, r#"</div></div><div class="stage"><div class="box policy"><h4>{}</h4>"#, manifest.reconciler);
-    figure(out, counts.reconciles, "reconciles", "plain");
-    figure(out, counts.failed, "failed", "bad");
-    if !manifest.calls.is_empty() {
-        figure(out, stats.pending_calls as u64, "calls pending", "held");
-    }
-    html!(out, r#"</div></div><div class="stage"><div class="box">"#);
-    for (kind, verbs) in &manifest.writes {
-        html!(out, "<h4>{} <i>{}</i></h4>", kind.kind, Vec::from_iter(verbs.iter().map(|verb| verb.name())).join(" "));
-    }
-    figure(out, counts.written, "written", "good");
-    figure(out, counts.suppressed, "suppressed", "plain");
-    figure(out, counts.refused, "refused", "bad");
-    if counts.withheld > 0 {
-        figure(out, counts.withheld, "withheld", "held");
-    }
-    html!(out, "</div></div></div></div>");
 }
 
-fn troubled(out: &mut String, program: &Program, controller: &Controller, past: Option<&Past>) {
+fn troubled(member: &Member, controller: &Controller, history: &HistorySnapshot) -> Markup {
     let mut keys = controller.troubled();
     if keys.is_empty() {
-        return;
+        return html! {};
     }
     keys.sort_by_key(|(_, waits)| std::cmp::Reverse((waits.slowed, waits.failures)));
     let more = keys.len().saturating_sub(MOST_TROUBLED);
     keys.truncate(MOST_TROUBLED);
-    let mut last =
-        BTreeMap::from_iter(keys.iter().map(|(key, _)| ((key.namespace().unwrap_or_default(), key.name()), None)));
-    let entries = past.into_iter().flat_map(Past::entries);
-    for entry in entries.filter(|entry| entry.head.tag == Tag::Reconciled && entry.controller == controller.name()) {
-        last.entry((entry.head.about.namespace, entry.head.about.name)).and_modify(|last| *last = Some(entry));
-    }
 
-    let kind = program.manifest.primary().map_or("key".to_owned(), |source| {
-        format!("{}.{}", source.kind.kind, source.kind.group()).trim_end_matches('.').to_owned()
-    });
-    html!(out, r#"<table class="troubled"><tr><th>Key</th><th>State</th><th>Cause</th><th>Next</th></tr>"#);
-    for (key, waits) in &keys {
-        let namespace = key.namespace().unwrap_or_default();
-        let link =
-            serde_urlencoded::to_string([("object", &*format!("{kind}/{}", key.name())), ("namespace", namespace)]);
-        let steps = last[&(namespace, key.name())].map(|entry| Episode::of(&entry).steps).unwrap_or_default();
-        let cause = steps.into_iter().rfind(|step| step.is_trouble()).map(|step| step.text).unwrap_or_default();
-        let (class, state) = if waits.slowed { ("held", "looping") } else { ("bad", "failing") };
-        html!(out, r#"<tr><td><a href="?{}">{}</a></td>"#, link.unwrap_or_default(), key);
-        html!(out, r#"<td><span class="state {}">{}</span></td>"#, class, state);
-        html!(out, "<td>{}</td><td>{}</td></tr>", cause, next_run(controller, key));
+    let reconciles = history.entries().filter(|entry| entry.is_reconcile() && entry.controller == member.name());
+    let last_reconciles = BTreeMap::from_iter(reconciles.map(|entry| (entry.about.without_kind(), entry)));
+    let cause = |key| {
+        let steps = TimelineItem::of(last_reconciles.get(&ObjectName::key(key))?).steps;
+        Some(steps.into_iter().rfind(|step| step.tone == Tone::Bad)?.text)
+    };
+    html! {
+        table.troubled {
+            tr { th { "Key" } th { "State" } th { "Cause" } th { "Next" } }
+            @for (key, waits) in &keys {
+                tr {
+                    td { a href={ "?" (search_for(member, key)) } { (key) } }
+                    td { @if waits.slowed { span.state.held { "looping" } } @else { span.state.bad { "failing" } } }
+                    td { @if let Some(cause) = cause(key) { (cause) } }
+                    td { (next_run(controller, key)) }
+                }
+            }
+        }
+        @if more > 0 { p.note { "and " (thousands(more as u64)) " more keys" } }
     }
-    html!(out, "</table>");
-    if more > 0 {
-        html!(out, r#"<p class="note">and {} more keys</p>"#, Count(more as u64));
+}
+
+/// The query string that explains a key.
+fn search_for(member: &Member, key: &Key) -> String {
+    let kind = match member.program.manifest.primary() {
+        Some(source) => format!("{}.{}", source.kind.kind, source.kind.group()),
+        None => "key".to_owned(),
+    };
+    let object = format!("{}/{}", kind.trim_end_matches('.'), key.name());
+    let params = [("object", &*object), ("namespace", key.namespace().unwrap_or_default())];
+    serde_urlencoded::to_string(params).expect("pairs of text are a query string")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_figure_sets_thousands_apart_and_its_words_stay_text() {
+        let markup = figure(1_002_030, "<b>&", "\"><i>").into_string();
+        assert_eq!(markup, r#"<span class="figure &quot;&gt;&lt;i&gt;"><b>1,002,030</b> &lt;b&gt;&amp;</span>"#);
     }
 }

@@ -4,12 +4,13 @@ use std::sync::LazyLock;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use maud::{DOCTYPE, Markup, PreEscaped, html};
 use sha2::{Digest, Sha256};
 
 use super::explain::Explanation;
 use super::flow;
-use super::html::html;
-use crate::observe::history::{History, Past, Tag};
+use super::object_query::ExplainError;
+use crate::observe::history::{HistorySnapshot, Tone};
 use crate::observe::roster::Member;
 
 const STYLE: &str = include_str!("page.css");
@@ -24,79 +25,94 @@ pub static CONTENT_POLICY: LazyLock<String> = LazyLock::new(|| {
     )
 });
 
-pub struct Page<'a> {
+pub struct StatusPage<'a> {
     pub members: &'a [Member],
     /// What keeps the host from being ready.
     pub obstacles: &'a [String],
-    pub history: Option<(&'a History, &'a Past)>,
+    pub history: Option<&'a HistorySnapshot>,
     pub dry_run: bool,
-    /// The search box's object and namespace.
-    pub question: (&'a str, &'a str),
-    pub answer: Option<Result<Explanation, String>>,
+    /// What is in the search box.
+    pub object: &'a str,
+    pub namespace: &'a str,
+    pub answer: Option<Result<Explanation, ExplainError>>,
 }
 
-impl Page<'_> {
-    pub fn render(&self) -> String {
-        let mut out = String::new();
-        html!(
-            out,
-            r#"<!doctype html><html lang="en"><head><meta charset="utf-8"><title>trimtab</title>
-<meta name="viewport" content="width=device-width, initial-scale=1"><link rel="icon" href="data:,">"#
-        );
-        out.extend(["<style>", STYLE, "</style></head>"]);
-        html!(
-            out,
-            r#"<body><header><h1><a href=".">trimtab</a> <small>{}</small></h1><form role="search" action=".">
-<input name="object" value="{}" placeholder="kind/name" aria-label="Object, as kind/name" required>
-<input name="namespace" value="{}" placeholder="namespace" aria-label="Namespace"><button>Explain</button></form>
-</header><p id="stale" class="banner" role="alert" hidden>The host does not answer. This is its last state.</p><main>"#,
-            env!("CARGO_PKG_VERSION"),
-            self.question.0,
-            self.question.1,
-        );
-        if self.dry_run {
-            html!(out, r#"<p class="banner">Dry run: no write, Event or call is sent.</p>"#);
+impl StatusPage<'_> {
+    pub fn render(&self) -> Markup {
+        html! {
+            (DOCTYPE)
+            html lang="en" {
+                head {
+                    meta charset="utf-8";
+                    title { "trimtab" }
+                    meta name="viewport" content="width=device-width, initial-scale=1";
+                    link rel="icon" href="data:,";
+                    style { (PreEscaped(STYLE)) }
+                }
+                body {
+                    header {
+                        h1 { a href="." { "trimtab" } " " small { (env!("CARGO_PKG_VERSION")) } }
+                        form role="search" action="." {
+                            input name="object" value=(self.object) placeholder="kind/name"
+                                aria-label="Object, as kind/name" required;
+                            input name="namespace" value=(self.namespace) placeholder="namespace" aria-label="Namespace";
+                            button { "Explain" }
+                        }
+                    }
+                    p #stale .banner role="alert" hidden { "The host does not answer. This is its last state." }
+                    main { (self.main()) }
+                    script type="module" { (PreEscaped(SCRIPT)) }
+                }
+            }
         }
-        if self.history.is_none() {
-            html!(out, r#"<p class="banner">The history is off, so most counts stay at zero.</p>"#);
+    }
+
+    /// The part that the script fetches again.
+    fn main(&self) -> Markup {
+        html! {
+            @if self.dry_run { p.banner { "Dry run: no write, Event or call is sent." } }
+            @if self.history.is_none() { p.banner { "The history is off, so most counts stay at zero." } }
+            @for obstacle in self.obstacles { p.banner { "Not ready: " (obstacle) } }
+            @match &self.answer {
+                Some(Ok(answer)) => (explanation(answer)),
+                Some(Err(problem)) => p.banner { (problem) },
+                None => {},
+            }
+            @for member in self.members {
+                (flow::controller(member, self.history.unwrap_or(&HistorySnapshot::default())))
+            }
         }
-        self.obstacles.iter().for_each(|obstacle| html!(out, r#"<p class="banner">Not ready: {}</p>"#, obstacle));
-        match &self.answer {
-            Some(Ok(explanation)) => story(&mut out, explanation),
-            Some(Err(problem)) => html!(out, r#"<p class="banner">{}</p>"#, problem),
-            None => {}
-        }
-        self.members.iter().for_each(|member| flow::controller(&mut out, member, self.history));
-        out.extend(["</main><script type=\"module\">", SCRIPT, "</script></body></html>\n"]);
-        out
     }
 }
 
-fn story(out: &mut String, explanation: &Explanation) {
-    html!(out, r#"<section id="explanation"><h2>{}</h2>"#, explanation.object);
-    for standing in &explanation.controllers {
-        html!(out, r#"<p class="standing"><b>{}</b> {}"#, standing.name, standing.role);
-        standing.next.iter().for_each(|next| html!(out, r#"<span class="next">{}</span>"#, next));
-        html!(out, "</p>");
-    }
-    html!(out, r#"<ol class="story">"#);
-    for episode in &explanation.history {
-        let class = if episode.tag == Tag::Reconciled { "reconcile" } else { "event" };
-        let (time, clock) = (episode.time, episode.time.strftime("%T%.3f"));
-        html!(out, r#"<li class="{}"><time title="{}">{}</time><div>"#, class, time, clock);
-        html!(out, "<b>{}</b> <small>{}</small><ul>", episode.headline, episode.aside());
-        for step in &episode.steps {
-            let class = match step.tag {
-                _ if step.is_trouble() => "bad",
-                Tag::Wrote | Tag::Kept => "good",
-                Tag::Dropped | Tag::Unchanged | Tag::Uncached | Tag::Unmapped | Tag::Withheld => "held",
-                _ => "plain",
-            };
-            html!(out, r#"<li class="{}">{}</li>"#, class, step.text);
+fn explanation(explanation: &Explanation) -> Markup {
+    let class = |tone| match tone {
+        Tone::Plain => "plain",
+        Tone::Good => "good",
+        Tone::Held => "held",
+        Tone::Bad => "bad",
+    };
+    html! {
+        section #explanation {
+            h2 { (explanation.object) }
+            @for status in &explanation.controllers {
+                p.standing {
+                    b { (status.name) } " " (status.role)
+                    @for next in &status.next { span.next { (next) } }
+                }
+            }
+            ol.story {
+                @for item in &explanation.history {
+                    li class=(if item.took_us.is_some() { "reconcile" } else { "event" }) {
+                        time title=(item.time) { (item.time.strftime("%T%.3f")) }
+                        div {
+                            b { (item.headline) } " " small { (item.aside()) }
+                            ul { @for step in &item.steps { li class=(class(step.tone)) { (step.text) } } }
+                        }
+                    }
+                }
+            }
+            @for note in &explanation.notes { p.note { (note) } }
         }
-        html!(out, "</ul></div></li>");
     }
-    html!(out, "</ol>");
-    explanation.notes.iter().for_each(|note| html!(out, r#"<p class="note">{}</p>"#, note));
-    html!(out, "</section>");
 }

@@ -3,54 +3,23 @@
 //! A policy is a pure function, so whoever has a record can work out its result, and a credential can be hidden only
 //! by hiding what it was made from. Where that is done the result goes too, as it may hold the credential in any form.
 
+use serde::ser::Error;
 use serde_json::value::RawValue;
 
-use super::format::{self, FORMAT, FieldTree, Json, Occasion, Question, Record, Returned};
+use super::quoting::public_message;
+use super::secrets::{REDACTED, Secrets, mask_action, mask_request, mask_secret, secret_body, shown_objects};
 use crate::controller::queue::Arrival;
-use crate::controller::{End, Reconciled, Routed, Wiring};
+use crate::controller::{End, Reconciled, Routed};
 use crate::decide::{Answer, Attempt, Decision, Input, Read, RouteEnd};
 use crate::manifest::Program;
-use crate::model::{Action, Body, Failure, Fields, Key, Kind, KindInfo, Object, Progress, Verdict, limits, truncated};
-use crate::observe::redact::{self, REDACTED, Secrets};
+use crate::model::{
+    Action, Body, Change, Failure, Fields, Key, Kind, Object, Progress, Role, Verdict, limits, truncated,
+};
+use crate::observe::record::{ObjectText, Occasion, Question, Record, RecordedDecision, RecordedRead, Returned};
 
 const SHOWN_SECRET: &str = "it was shown a Secret's data, which is redacted";
 const DREW_SECRET: &str = "its random bytes may have become a Secret or a credential, so they are redacted";
 const HEARD_SECRET: &str = "a reply that it was given may hold a credential, and is redacted";
-
-pub fn controller(
-    program: &Program,
-    kind_info: &dyn Fn(&Kind) -> KindInfo,
-    secrets: bool,
-) -> serde_json::Result<format::Controller> {
-    let sources = program.manifest.sources.iter().map(|source| {
-        let KindInfo { namespaced, status_subresource } = kind_info(&source.kind);
-        format::Source {
-            section: source.section,
-            api_version: source.kind.api_version.to_string(),
-            kind: source.kind.kind.to_string(),
-            namespaced,
-            status_subresource,
-            namespaces: source.namespaces.clone(),
-            labels: source.labels.to_string(),
-            field_selector: source.field_selector.to_string(),
-            cache: source.cache,
-            fields: FieldTree::of(&Wiring::cached_fields(program, &source.kind)),
-        }
-    });
-    let policies = program.policies.iter().map(|(name, policy)| {
-        let (spec, context) = (&program.manifest.policies[name], RawValue::from_string(policy.context.clone())?);
-        let (module, memory_bytes, time_ms) = (policy.digest.clone(), spec.memory_bytes, spec.time.as_millis() as u64);
-        Ok((name.clone(), format::Policy { module, context, memory_bytes, time_ms }))
-    });
-    Ok(format::Controller {
-        format: FORMAT,
-        host: env!("CARGO_PKG_VERSION").to_owned(),
-        name: program.manifest.name.clone(),
-        secrets,
-        sources: sources.collect(),
-        policies: policies.collect::<serde_json::Result<_>>()?,
-    })
-}
 
 /// A result as a record holds it.
 pub fn returned(answer: &Result<Answer, Failure>, keep_secrets: bool) -> Returned {
@@ -61,9 +30,9 @@ pub fn returned(answer: &Result<Answer, Failure>, keep_secrets: bool) -> Returne
         Ok(Answer::Plan(mut plan)) => {
             for action in &mut plan.actions {
                 match action {
-                    Action::Call { request, .. } => redact::request(request),
+                    Action::Call { request, .. } => mask_request(request),
                     _ if keep_secrets => {}
-                    _ => redact::action(action),
+                    _ => mask_action(action),
                 }
             }
             Returned::Plan(plan)
@@ -96,14 +65,19 @@ pub struct Capture<'a> {
 
 impl<'a> Capture<'a> {
     pub fn new(program: &'a Program, decisions: &'a [Decision], keep_secrets: bool) -> Self {
-        let values = Secrets::shown(program, if keep_secrets { &[] } else { decisions });
+        let mut values = Secrets::default();
+        if !keep_secrets {
+            for decision in decisions {
+                values.add_shown(&program.policies[&*decision.policy], decision);
+            }
+        }
         Self { program, decisions, keep_secrets, values, redacted: false }
     }
 
     pub fn event(mut self, controller: &str, report: &Routed<'_>) -> serde_json::Result<Record> {
         let Routed { source, change, route, .. } = report;
         let (keys, dropped_by) = destination(&route.end);
-        let asked_predicate = route.decisions.iter().any(|decision| matches!(decision.input, Input::Filter { .. }));
+        let asked_predicate = route.decisions.iter().any(|decision| decision.input.role() == Role::Predicate);
         let passed = !source.predicates.is_empty() && !asked_predicate && dropped_by.is_none();
         let occasion = Occasion::Event {
             source: self.program.manifest.sources.iter().position(|ours| std::ptr::eq(ours, *source)).unwrap_or(0),
@@ -126,8 +100,17 @@ impl<'a> Capture<'a> {
             End::Failed(failure) if answer.is_ok() => Some(failure.kind.name().to_owned()),
             _ => None,
         };
-        let told = self.attempt(attempt);
+        let mut told = self.attempt(attempt);
         let heard_secret = told != *attempt;
+        for routed in &mut told.changes.events {
+            match &mut routed.change {
+                Change::Created(object) | Change::Deleted(object) => self.redact_object(&routed.kind, object)?,
+                Change::Updated(before, after) => {
+                    self.redact_object(&routed.kind, before)?;
+                    self.redact_object(&routed.kind, after)?;
+                }
+            }
+        }
         let occasion = Occasion::Reconcile { key: key.clone(), object, attempt: told, rejected };
         self.record(controller, occasion, heard_secret).map(Some)
     }
@@ -137,12 +120,11 @@ impl<'a> Capture<'a> {
         for decision in self.decisions {
             let reads = decision.reads.iter().map(|read| self.read(read)).collect::<serde_json::Result<_>>()?;
             let withheld = self.withheld(decision).or(heard_secret.then_some(HEARD_SECRET));
-            let seed = decision.moment.seed.0.iter().map(|byte| format!("{byte:02x}"));
-            decisions.push(format::Decision {
+            decisions.push(RecordedDecision {
                 policy: decision.policy.to_string(),
                 role: decision.input.role(),
                 now_ms: decision.moment.now_ms,
-                seed: (decision.used_random && withheld.is_none()).then(|| seed.collect()),
+                seed: (decision.used_random && withheld.is_none()).then(|| hex::encode(decision.moment.seed.0)),
                 reads,
                 result: match withheld {
                     Some(why) => Returned::Withheld(why.to_owned()),
@@ -161,10 +143,10 @@ impl<'a> Capture<'a> {
             text.and_then(|text| policy.fields_of(kind).project(&text)).is_some_and(|shown| shown.contains(REDACTED))
         };
         let may_hold_credential =
-            |action: &Action| redact::secret_body(action).is_some() || matches!(action, Action::Call { .. });
+            |action: &Action| secret_body(action).is_some() || matches!(action, Action::Call { .. });
         match &decision.answer {
             _ if self.keep_secrets => None,
-            _ if self.redacted && redact::objects(decision).any(sees_redacted) => Some(SHOWN_SECRET),
+            _ if self.redacted && shown_objects(decision).any(sees_redacted) => Some(SHOWN_SECRET),
             Ok(Answer::Plan(plan)) if decision.used_random && plan.actions.iter().any(may_hold_credential) => {
                 Some(DREW_SECRET)
             }
@@ -180,37 +162,41 @@ impl<'a> Capture<'a> {
         let whole = object.to_value();
         let mut value = whole.clone();
         if kind.is_secret() {
-            redact::secret(&mut value);
+            mask_secret(&mut value);
         }
-        self.values.scrub_value(&mut value);
+        value = self.values.redact(value).into_inner();
         // A Secret may well hold its own namespace or an object's name, and a record must still say what it is about.
         for pointer in ["/apiVersion", "/kind", "/metadata/name", "/metadata/namespace"] {
-            value
-                .pointer_mut(pointer)
-                .into_iter()
-                .zip(whole.pointer(pointer))
-                .for_each(|(to, from)| to.clone_from(from));
+            if let (Some(to), Some(from)) = (value.pointer_mut(pointer), whole.pointer(pointer)) {
+                to.clone_from(from);
+            }
         }
         (value != whole || whole.is_null()).then(|| value.to_string())
     }
 
-    fn json(&mut self, kind: &Kind, object: &Object) -> serde_json::Result<Json> {
+    fn json(&mut self, kind: &Kind, object: &Object) -> serde_json::Result<ObjectText> {
         let redacted = self.without_secrets(kind, object);
         self.redacted |= redacted.is_some();
         RawValue::from_string(redacted.unwrap_or_else(|| object.show(&Fields::All)))
     }
 
-    fn read(&mut self, read: &Read) -> serde_json::Result<format::Read> {
+    fn redact_object(&mut self, kind: &Kind, object: &mut Object) -> serde_json::Result<()> {
+        let Some(text) = self.without_secrets(kind, object) else { return Ok(()) };
+        self.redacted = true;
+        *object = Object::parse(kind, &text, &Fields::All).ok_or_else(|| Error::custom("it is nested too deeply"))?;
+        Ok(())
+    }
+
+    fn read(&mut self, read: &Read) -> serde_json::Result<RecordedRead> {
         let (kind, objects) = (read.kind(), read.objects().iter());
-        let mut question = serde_json::to_value(match read {
+        let question = serde_json::to_value(match read {
             Read::Get { key, .. } => Question::Get(key.clone()),
             Read::Find { query, .. } => Question::Find(query.clone()),
         })?;
-        self.values.scrub_value(&mut question);
-        Ok(format::Read {
+        Ok(RecordedRead {
             api_version: kind.api_version.to_string(),
             kind: kind.kind.to_string(),
-            question: serde_json::from_value(question)?,
+            question: serde_json::from_value(self.values.redact(question).into_inner())?,
             objects: objects.map(|object| self.json(kind, object)).collect::<serde_json::Result<_>>()?,
         })
     }
@@ -222,7 +208,7 @@ impl<'a> Capture<'a> {
             return attempt;
         }
         for refusal in &mut attempt.refusals {
-            refusal.message = self.values.scrub(refusal.public_message()).into_owned();
+            refusal.message = self.values.scrub(public_message(refusal)).into_owned();
         }
         // The request may have been made from a Secret that only an earlier pass read.
         let (manifest, reconciler) = (&self.program.manifest, self.program.reconciler());

@@ -1,6 +1,7 @@
 //! What an explanation is asked about, as people write it for kubectl.
 
 use crate::manifest::{Source, kinds};
+use crate::model::Key;
 
 const SHORT_NAMES: [(&str, &str); 18] = [
     ("cj", "cronjob"),
@@ -23,31 +24,38 @@ const SHORT_NAMES: [(&str, &str); 18] = [
     ("svc", "service"),
 ];
 
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ExplainError {
+    #[error("expected KIND/NAME or KIND/NAMESPACE/NAME, such as pod/web-0")]
+    Malformed,
+    #[error("two namespaces are given: {0} and {1}")]
+    TwoNamespaces(String, String),
+    #[error("`{0}` could be {1} or {2}; write one of those")]
+    AmbiguousKind(String, String, String),
+    #[error("there are several of that name, such as {0} and {1}; give a namespace")]
+    AmbiguousName(Key, Key),
+}
+
 #[derive(Debug, PartialEq, Eq)]
-pub struct Subject<'a> {
+pub struct ObjectQuery<'a> {
     /// As it was written.
     pub kind: &'a str,
     pub namespace: Option<&'a str>,
     pub name: &'a str,
 }
 
-impl<'a> Subject<'a> {
+impl<'a> ObjectQuery<'a> {
     /// `KIND/NAME` or `KIND/NAMESPACE/NAME`.
-    pub fn parse(text: &'a str, namespace: &'a str) -> Result<Self, String> {
+    pub fn parse(text: &'a str, namespace: &'a str) -> Result<Self, ExplainError> {
         let namespace = Some(namespace.trim()).filter(|namespace| !namespace.is_empty());
         let parts: Vec<_> = text.trim().splitn(3, '/').collect();
-        match parts[..] {
-            _ if parts.contains(&"") => {}
-            [kind, name] => return Ok(Self { kind, namespace, name }),
-            [kind, own, name] if namespace.is_none_or(|given| given == own) => {
-                return Ok(Self { kind, namespace: Some(own), name });
-            }
-            [_, own, _] => {
-                return Err(format!("two namespaces are given: {own} and {}", namespace.unwrap_or_default()));
-            }
-            _ => {}
+        match (&parts[..], namespace) {
+            _ if parts.contains(&"") => Err(ExplainError::Malformed),
+            (&[kind, name], _) => Ok(Self { kind, namespace, name }),
+            (&[_, own, _], Some(given)) if own != given => Err(ExplainError::TwoNamespaces(own.into(), given.into())),
+            (&[kind, own, name], _) => Ok(Self { kind, namespace: Some(own), name }),
+            _ => Err(ExplainError::Malformed),
         }
-        Err("expected KIND/NAME or KIND/NAMESPACE/NAME, such as pod/web-0".to_owned())
     }
 
     /// Whether it is a key of a controller without `for`, and no object.
@@ -75,12 +83,12 @@ mod tests {
 
     #[test]
     fn the_namespace_comes_from_either_place() {
-        let wanted = Ok(Subject { kind: "pod", namespace: Some("shop"), name: "web" });
+        let wanted = Ok(ObjectQuery { kind: "pod", namespace: Some("shop"), name: "web" });
         for (text, namespace) in [("pod/web", "shop"), (" pod/shop/web ", ""), ("pod/shop/web", "shop")] {
-            assert_eq!(Subject::parse(text, namespace), wanted);
+            assert_eq!(ObjectQuery::parse(text, namespace), wanted);
         }
         for (text, namespace) in [("web", ""), ("pod/", ""), ("/web", ""), ("", ""), ("pod/shop/web", "other")] {
-            assert!(Subject::parse(text, namespace).is_err(), "{text}");
+            assert!(ObjectQuery::parse(text, namespace).is_err(), "{text}");
         }
     }
 }

@@ -1,11 +1,11 @@
-//! How two JSON trees differ, field by field.
+//! A difference as dry runs and replay print it.
 
 use std::fmt;
 
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::model::diff::{self, Detail};
+use crate::model::diff::{Detail, differences};
 use crate::model::truncated;
 
 /// Longer values are cut in text, but not in JSON.
@@ -13,7 +13,7 @@ const LONGEST_VALUE: usize = 500;
 
 /// A null side is absent.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Difference {
+pub struct FieldChange {
     pub path: String,
     #[serde(skip_serializing_if = "Value::is_null")]
     pub before: Value,
@@ -21,13 +21,13 @@ pub struct Difference {
     pub after: Value,
 }
 
-pub fn differences(before: &Value, after: &Value) -> Vec<Difference> {
-    let found = diff::differences(before, after, Detail::Full).into_iter();
-    found.map(|one| Difference { path: one.place(), before: one.before.clone(), after: one.after.clone() }).collect()
+pub fn field_changes(before: &Value, after: &Value) -> Vec<FieldChange> {
+    let found = differences(before, after, Detail::Full).into_iter();
+    found.map(|one| FieldChange { path: one.place(), before: one.before.clone(), after: one.after.clone() }).collect()
 }
 
 /// A line for each side that is present, with no line break at the end. A width is the indentation.
-impl fmt::Display for Difference {
+impl fmt::Display for FieldChange {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let indent = " ".repeat(f.width().unwrap_or_default());
         let sides = [('-', &self.before), ('+', &self.after)].into_iter().filter(|(_, value)| !value.is_null());
@@ -50,7 +50,7 @@ mod tests {
     fn each_field_that_differs_has_its_lines() {
         let before = json!({"a": {"b": 1, "same": 1.0}, "gone": true, "list": [1, 2], "pairs": [{"n": 1}]});
         let after = json!({"a": {"b": 2, "same": 1}, "list": [0, 1, 2], "pairs": [{"n": "x\n"}], "x.y": {"z": {}}});
-        let lines = Vec::from_iter(differences(&before, &after).iter().map(ToString::to_string));
+        let lines = Vec::from_iter(field_changes(&before, &after).iter().map(ToString::to_string));
         let wanted = [
             "- a.b: 1\n+ a.b: 2",
             "- gone: true",

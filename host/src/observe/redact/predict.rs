@@ -1,55 +1,83 @@
-//! What a write would do to an object, as far as can be told without asking the API server.
+//! What a write that a dry run withheld would do to its object.
+//!
+//! `decide::Lowered::predicted` has laid the write over the object as a merge patch. That is enough to tell whether to
+//! send it, but it replaces lists whole, and so would show every default within them as removed.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 
-use super::difference::{Difference, differences};
-use crate::model::{Action, Kind, PatchFormat};
-use crate::observe::redact;
+use super::secrets::{REDACTED, mask_action, mask_secret};
+use crate::model::{Action, Kind, Object, PatchFormat, Target};
+use crate::observe::field_change::{FieldChange, field_changes};
 
 /// The members by which Kubernetes tells the items of its lists apart.
 const ITEM_KEYS: [&str; 8] = ["uid", "mountPath", "name", "containerPort", "port", "type", "ip", "topologyKey"];
 
-/// `before` is null for a new object. `after` is the write laid over it as a merge patch.
-pub fn changes(kind: &Kind, action: &Action, mut before: Value, mut after: Value) -> Vec<Difference> {
-    if matches!(action, Action::Apply { .. } | Action::Patch { format: PatchFormat::Strategic, .. }) {
-        keep_defaults(&before, &mut after, !matches!(action, Action::Apply { .. }));
+#[derive(Debug)]
+pub struct Prediction {
+    pub remark: &'static str,
+    pub changes: Vec<FieldChange>,
+}
+
+/// `None` if the write would change nothing.
+pub fn of(target: &Target, action: &Action, before: Option<&Object>, after: Option<Value>) -> Option<Prediction> {
+    let Some(after) = after else { return Some(without_result(action)) };
+    let Some(before) = before else {
+        return Some(Prediction { remark: "a new object", changes: changes(&target.kind, action, json!({}), after) });
+    };
+    let changes = changes(&target.kind, action, before.to_value(), after);
+    let is_scale = matches!(action, Action::Patch { subresource: Some(name), .. } if name == "scale");
+    (!changes.is_empty()).then_some(Prediction { remark: if is_scale { "through its scale" } else { "" }, changes })
+}
+
+/// A deletion, or a JSON Patch that the host could not work out.
+fn without_result(action: &Action) -> Prediction {
+    let mut action = action.clone();
+    mask_action(&mut action);
+    let Action::Patch { body, .. } = action else { return Prediction { remark: "", changes: Vec::new() } };
+    let patch = FieldChange { path: "patch".into(), before: Value::Null, after: body };
+    Prediction { remark: "only the API server can tell the result", changes: vec![patch] }
+}
+
+fn changes(kind: &Kind, action: &Action, mut before: Value, mut after: Value) -> Vec<FieldChange> {
+    match action {
+        Action::Apply { .. } => keep_defaults(&before, &mut after, false),
+        Action::Patch { format: PatchFormat::Strategic, .. } => keep_defaults(&before, &mut after, true),
+        _ => {}
     }
-    for side in [&mut before, &mut after] {
-        // The heading names the object, and the server stores no empty metadata.
-        let is_empty = |value: &Value| *value == json!({}) || *value == json!([]);
-        if let Some(metadata) = side.get_mut("metadata").and_then(Value::as_object_mut) {
-            metadata
-                .retain(|name, value| !matches!(&**name, "name" | "namespace" | "resourceVersion") && !is_empty(value));
-        }
-        if let Some(members) = side.as_object_mut() {
-            members.retain(|name, value| {
-                !(name == "apiVersion" || name == "kind" || name == "metadata" && is_empty(value))
-            });
-        }
+    drop_identity(&mut before);
+    drop_identity(&mut after);
+    if kind.is_secret() { secret_changes(before, after) } else { field_changes(&before, &after) }
+}
+
+/// The heading names the object, and the server stores no empty metadata.
+fn drop_identity(object: &mut Value) {
+    let is_empty = |value: &Value| *value == json!({}) || *value == json!([]);
+    if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
+        metadata.retain(|name, value| !matches!(&**name, "name" | "namespace" | "resourceVersion") && !is_empty(value));
     }
-    if before.is_null() {
-        before = json!({});
+    if let Value::Object(members) = object {
+        members
+            .retain(|name, value| !(name == "apiVersion" || name == "kind" || name == "metadata" && is_empty(value)));
     }
-    if !kind.is_secret() {
-        return differences(&before, &after);
-    }
+}
+
+/// That a value changes is shown, but neither value.
+fn secret_changes(mut before: Value, mut after: Value) -> Vec<FieldChange> {
     if let Some(Value::Object(entries)) = after.as_object_mut().and_then(|members| members.remove("stringData")) {
         let encoded = entries.iter().map(|(name, text)| (name, STANDARD.encode(text.as_str().unwrap_or_default())));
         json_patch::merge(&mut after, &json!({"data": Value::from_iter(encoded)}));
     }
-    // That a value changes is shown, but neither value.
-    let changed = differences(&before, &after);
-    [&mut before, &mut after].into_iter().for_each(redact::secret);
-    let mut shown = differences(&before, &after);
-    let hidden = changed.into_iter().filter(|change| shown.iter().all(|shown| shown.path != change.path));
-    let hidden = hidden.map(|Difference { path, .. }| Difference {
-        path,
-        before: redact::REDACTED.into(),
-        after: redact::REDACTED.into(),
-    });
-    shown.extend(Vec::from_iter(hidden));
+    let changed = field_changes(&before, &after);
+    mask_secret(&mut before);
+    mask_secret(&mut after);
+    let mut shown = field_changes(&before, &after);
+    for FieldChange { path, .. } in changed {
+        if shown.iter().all(|shown| shown.path != path) {
+            shown.push(FieldChange { path, before: REDACTED.into(), after: REDACTED.into() });
+        }
+    }
     shown
 }
 
@@ -58,7 +86,7 @@ fn keep_defaults(live: &Value, planned: &mut Value, keep_items: bool) {
     match (live, planned) {
         (Value::Object(live), Value::Object(planned)) => {
             for (name, member) in planned {
-                live.get(name).into_iter().for_each(|live| keep_defaults(live, member, keep_items));
+                keep_defaults(live.get(name).unwrap_or(&Value::Null), member, keep_items);
             }
         }
         (Value::Array(live), Value::Array(planned)) => {

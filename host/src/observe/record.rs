@@ -10,14 +10,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
+use crate::controller::Wiring;
 use crate::decide::Attempt;
-use crate::manifest::Section;
-use crate::model::{Fields, Key, Kind, Plan, QueryText, Role};
+use crate::manifest::{Program, Section};
+use crate::model::{FailureKind, Fields, Key, Kind, KindInfo, Plan, QueryText, Role};
 
 pub const FORMAT: u32 = 1;
 
 pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
-    format!("{:x}", Sha256::digest(bytes))
+    hex::encode(Sha256::digest(bytes))
 }
 
 pub fn is_sha256(text: &str) -> bool {
@@ -42,7 +43,7 @@ pub fn records_number(file: &str) -> Option<u64> {
 
 /// One line of a file of records.
 #[derive(Deserialize)]
-struct Line<'a> {
+struct RecordLine<'a> {
     format: u32,
     /// The start of the SHA-256 of `record` as it is written: both its name and its checksum.
     id: Option<&'a str>,
@@ -59,22 +60,62 @@ impl Record {
         Ok(format!("{{\"format\":{FORMAT},\"id\":\"{}\",\"record\":{record}}}\n", &sha256(&record)[..ID_DIGITS]))
     }
 
-    /// With its id. The error says what is wrong with the line.
-    pub fn from_line(line: &[u8]) -> Result<(String, Self), String> {
-        let Line { format, id, record } = serde_json::from_slice(line).map_err(|_| "it is not a whole record")?;
+    /// With its id.
+    pub fn from_line(line: &str) -> Result<(String, Self), RecordError> {
+        let RecordLine { format, id, record } = serde_json::from_str(line).map_err(|_| RecordError::Incomplete)?;
         if format != FORMAT {
-            return Err(format!("it is in format {format}, and this trimtab reads format {FORMAT}"));
+            return Err(RecordError::OtherFormat(format));
         }
-        let (id, record) = id.zip(record).ok_or("it is not a whole record")?;
+        let (id, record) = id.zip(record).ok_or(RecordError::Incomplete)?;
         if sha256(record.get())[..ID_DIGITS] != *id {
-            return Err("its checksum is wrong".to_owned());
+            return Err(RecordError::Checksum);
         }
-        Ok((id.to_owned(), serde_json::from_str(record.get()).map_err(|cause| format!("it makes no sense: {cause}"))?))
+        let record = serde_json::from_str(record.get()).map_err(|cause| RecordError::Malformed(cause.to_string()))?;
+        Ok((id.to_owned(), record))
+    }
+}
+
+/// Why a record cannot be used. Many records may share one, so a cause is kept as text, which can be compared.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum RecordError {
+    #[error("it cannot be read: {0}")]
+    Unreadable(String),
+    #[error("it is not a whole record")]
+    Incomplete,
+    #[error("it is in format {0}, and this trimtab reads format {FORMAT}")]
+    OtherFormat(u32),
+    #[error("its checksum is wrong")]
+    Checksum,
+    #[error("it makes no sense: {0}")]
+    Malformed(String),
+    #[error("it is about no object")]
+    NoObject,
+    #[error("a {} in it has no name", .0.kind)]
+    NamelessObject(Kind),
+    #[error("it has no input for a {0}")]
+    NoInput(Role),
+    #[error("it names a file wrongly")]
+    BadDigest,
+    #[error("cannot read {0}: {1}")]
+    UnreadableAttachment(String, String),
+    #[error("{0} is damaged")]
+    DamagedAttachment(String),
+    #[error("its controller makes no sense: {0}")]
+    MalformedController(String),
+    #[error("it names a policy that its controller lacks")]
+    UnknownPolicy,
+    #[error("{0}")]
+    UnloadablePolicy(String),
+}
+
+impl Serialize for RecordError {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
     }
 }
 
 /// An object's JSON text, byte for byte as the cache held it unless it was redacted.
-pub type Json = Box<RawValue>;
+pub type ObjectText = Box<RawValue>;
 
 fn is_false(value: &bool) -> bool {
     !value
@@ -84,14 +125,14 @@ fn is_false(value: &bool) -> bool {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Record {
-    /// The SHA-256 of its `Controller`.
+    /// The SHA-256 of its `RecordedController`.
     pub controller: String,
     pub time: Timestamp,
     pub occasion: Occasion,
     /// Whether an object in it holds `[redacted]` in place of a value.
     #[serde(default, skip_serializing_if = "is_false")]
     pub redacted: bool,
-    pub decisions: Vec<Decision>,
+    pub decisions: Vec<RecordedDecision>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -100,8 +141,8 @@ pub enum Occasion {
     Event {
         /// An index into the controller's sources.
         source: usize,
-        before: Option<Json>,
-        after: Option<Json>,
+        before: Option<ObjectText>,
+        after: Option<ObjectText>,
         /// False where no predicate was allowed to drop it.
         screened: bool,
         /// What was enqueued.
@@ -111,7 +152,7 @@ pub enum Occasion {
     },
     Reconcile {
         key: Key,
-        object: Option<Json>,
+        object: Option<ObjectText>,
         attempt: Attempt,
         /// The kind of failure, where the host did not accept the plan.
         #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -122,24 +163,24 @@ pub enum Occasion {
 /// One call of a policy.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Decision {
+pub struct RecordedDecision {
     pub policy: String,
     pub role: Role,
     pub now_ms: u64,
     /// In hexadecimal. Absent where the call drew no random bytes, or may have made a credential of them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub seed: Option<String>,
-    pub reads: Vec<Read>,
+    pub reads: Vec<RecordedRead>,
     pub result: Returned,
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Read {
+pub struct RecordedRead {
     pub api_version: String,
     pub kind: String,
     pub question: Question,
-    pub objects: Vec<Json>,
+    pub objects: Vec<ObjectText>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -165,23 +206,29 @@ pub enum Returned {
     Withheld(String),
 }
 
+impl Returned {
+    pub fn failed_as(&self, wanted: FailureKind) -> bool {
+        matches!(self, Self::Failure { kind, .. } if kind == wanted.name())
+    }
+}
+
 /// One version of a controller.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Controller {
+pub struct RecordedController {
     pub format: u32,
     /// The version of trimtab that wrote it.
     pub host: String,
     pub name: String,
     /// Whether its records keep Secrets.
     pub secrets: bool,
-    pub sources: Vec<Source>,
-    pub policies: BTreeMap<String, Policy>,
+    pub sources: Vec<RecordedSource>,
+    pub policies: BTreeMap<String, RecordedPolicy>,
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Source {
+pub struct RecordedSource {
     pub section: Section,
     pub api_version: String,
     pub kind: String,
@@ -197,11 +244,11 @@ pub struct Source {
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Policy {
+pub struct RecordedPolicy {
     /// The module's SHA-256.
     pub module: String,
     /// The document that `configure` was given, which holds the settings.
-    pub context: Json,
+    pub context: ObjectText,
     pub memory_bytes: usize,
     pub time_ms: u64,
 }
@@ -229,7 +276,45 @@ impl FieldTree {
     }
 }
 
-impl Source {
+impl RecordedController {
+    pub fn of(program: &Program, kind_info: &dyn Fn(&Kind) -> KindInfo, secrets: bool) -> serde_json::Result<Self> {
+        let sources = program.manifest.sources.iter().map(|source| {
+            let KindInfo { namespaced, status_subresource } = kind_info(&source.kind);
+            RecordedSource {
+                section: source.section,
+                api_version: source.kind.api_version.to_string(),
+                kind: source.kind.kind.to_string(),
+                namespaced,
+                status_subresource,
+                namespaces: source.namespaces.clone(),
+                labels: source.labels.to_string(),
+                field_selector: source.field_selector.to_string(),
+                cache: source.cache,
+                fields: FieldTree::of(&Wiring::cached_fields(program, &source.kind)),
+            }
+        });
+        let policies = program.policies.iter().map(|(name, policy)| {
+            let (spec, context) = (&program.manifest.policies[name], RawValue::from_string(policy.context.clone())?);
+            let (module, memory_bytes, time_ms) =
+                (policy.digest.clone(), spec.memory_bytes, spec.time.as_millis() as u64);
+            Ok((name.clone(), RecordedPolicy { module, context, memory_bytes, time_ms }))
+        });
+        Ok(Self {
+            format: FORMAT,
+            host: env!("CARGO_PKG_VERSION").to_owned(),
+            name: program.manifest.name.clone(),
+            secrets,
+            sources: sources.collect(),
+            policies: policies.collect::<serde_json::Result<_>>()?,
+        })
+    }
+
+    pub fn sources_of(&self, kind: &Kind) -> impl Iterator<Item = &RecordedSource> {
+        self.sources.iter().filter(|source| source.is_of(kind))
+    }
+}
+
+impl RecordedSource {
     pub fn to_kind(&self) -> Kind {
         Kind::new(&self.api_version, &self.kind)
     }
@@ -251,7 +336,7 @@ mod tests {
         let file = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/recording-1/records-00000001.jsonl");
         let text = std::fs::read_to_string(file).unwrap();
         for line in text.lines() {
-            let again = Record::from_line(line.as_bytes()).unwrap().1.to_line().unwrap();
+            let again = Record::from_line(line).unwrap().1.to_line().unwrap();
             let [line, again] = [line, &again].map(|text| serde_json::from_str::<Value>(text).unwrap());
             assert_eq!(again["record"], line["record"]);
         }

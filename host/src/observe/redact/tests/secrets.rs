@@ -1,6 +1,9 @@
-use serde_json::json;
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde_json::{Value, json};
 
-use super::*;
+use crate::model::truncated;
+use crate::observe::redact::secrets::{MOST_PATTERNS, REDACTED, Secrets, mask_request, mask_secret};
 
 fn knowing(action: Value) -> Secrets {
     let mut secrets = Secrets::default();
@@ -52,7 +55,7 @@ fn headers_and_keys_count_as_secret() {
     assert_eq!(secrets.scrub("abcdefgh1 private text/plain"), "[redacted] [redacted] text/plain");
 
     let mut parsed = serde_json::from_value(call).unwrap();
-    request(&mut parsed);
+    mask_request(&mut parsed);
     assert!(["abcdefgh1", "private"].iter().all(|value| !json!(parsed).to_string().contains(value)));
 }
 
@@ -67,12 +70,12 @@ fn with_too_many_values_to_look_for_all_text_is_withheld() {
 fn a_secret_loses_its_data_and_every_copy_of_it() {
     let annotations = json!({"applied": r#"{"data":{"a":"b2xk"}}"#, "note": "now hunter2", "team": "shop"});
     let mut object = json!({"metadata": {"annotations": annotations}, "data": {"a": "aHVudGVyMg==", "b": null}});
-    secret(&mut object);
+    mask_secret(&mut object);
     let annotations = json!({"applied": REDACTED, "note": "now [redacted]", "team": "shop"});
     assert_eq!(object, json!({"metadata": {"annotations": annotations}, "data": {"a": REDACTED, "b": null}}));
 
     let add = |path: &str, value: &str| json!({"op": "add", "path": path, "value": value});
     let mut patch = json!([add("/data/a", "eA=="), add("", "whole"), add("/metadata/labels/a", "x")]);
-    secret(&mut patch);
+    mask_secret(&mut patch);
     assert_eq!(patch, json!([add("/data/a", REDACTED), add("", REDACTED), add("/metadata/labels/a", "x")]));
 }

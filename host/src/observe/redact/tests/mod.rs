@@ -1,0 +1,2 @@
+mod secrets;
+mod sinks;
