@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
-use trimtab::model::{Key, Kind, Object, Target};
+use trimtab::cache::Informer;
+use trimtab::model::{Key, Kind, Object, Target, Write};
 use trimtab::testing::server::{Commit, Server};
 
-use crate::policies::{FINALIZER, PART};
+use crate::policies::{FINALIZER, PART, WIDGET};
 
 #[derive(Default)]
 pub struct Audit {
@@ -14,7 +15,7 @@ pub struct Audit {
     pub sight: Sight,
     /// For each controller, the version of its last write to each object, once the reply is in.
     pub finished: [BTreeMap<Target, u64>; 2],
-    /// The UIDs of Parts whose label a user has removed at some time, so that the controller may not count them.
+    /// The UIDs of Parts that the controller may not count: a user has removed the label, or a former leader made it late.
     pub hidden: BTreeSet<String>,
     /// Each orphaned Part's UID with that of its former owner.
     pub orphaned: BTreeSet<(String, String)>,
@@ -30,6 +31,20 @@ pub struct Sight {
     pub wanted_spares: usize,
     /// The policy failed, or asked for what it was not granted.
     pub is_void: bool,
+    /// The Widget as shown, where the plan has `require-unchanged` before its Parts.
+    pub required: Option<Premise>,
+    /// For each object whose last write in the plan is `if-unchanged`: the version shown, or last made by the plan.
+    pub unchanged: BTreeMap<Target, u64>,
+    /// A write that has left the host, and has not reached the server.
+    pub in_flight: Option<Write>,
+    /// Its host no longer leads.
+    pub is_late: bool,
+}
+
+pub struct Premise {
+    pub widget: Object,
+    /// The length of the server's log at the earliest moment for the check: after the decision and the earlier writes.
+    pub due: usize,
 }
 
 pub fn key_of(object: &Value) -> Key {
@@ -38,6 +53,24 @@ pub fn key_of(object: &Value) -> Key {
 
 fn commits_to<'a>(log: &'a [Commit], target: &'a Target) -> impl Iterator<Item = &'a Commit> {
     log.iter().filter(|commit| *commit.object.key() == target.key && commit.kind == target.kind)
+}
+
+/// The object as it was when the log had this length.
+fn state_at<'a>(server: &'a Server, target: &'a Target, length: usize) -> Option<&'a Object> {
+    commits_to(&server.log()[..length], target).last()?.after()
+}
+
+/// Each of the informer's objects, and each absence, is a state that the server had at `since` in its log or later.
+pub fn assert_caught_up(server: &Server, informer: &Informer, since: usize) {
+    let scope = &informer.scope;
+    let commits = server.log().iter().filter(|commit| commit.kind == scope.kind);
+    for key in BTreeSet::from_iter(commits.map(|commit| commit.object.key())) {
+        let (target, cached) = (Target::new(&scope.kind, key), informer.store().get(key).map(Object::version));
+        let later = commits_to(&server.log()[since..], &target).map(Commit::after);
+        let mut states = later.chain([state_at(server, &target, since)]);
+        let is_fresh = states.any(|state| state.filter(|object| scope.matches(object)).map(Object::version) == cached);
+        assert!(is_fresh, "a new leader starts with {target} at {cached:?}, which is older than its term");
+    }
 }
 
 impl Audit {
@@ -78,8 +111,11 @@ impl Audit {
             let pair = (object.uid().to_owned(), owner.into_owned());
             assert!(!self.orphaned.contains(&pair), "guarantee 7: the orphaned {target} got its owner back");
         }
+        self.check_preconditions(server, commit, &target);
         match &commit.before {
             Some(before) => assert_eq!(foreign(before), foreign(object), "a write to {target} undid someone else's"),
+            // A known limit: nothing fences a create, so the new leader may have made the same child.
+            None if self.sight.is_late => drop(self.hidden.insert(object.uid().to_owned())),
             None if object.label("role").as_deref() == Some("spare") => {
                 let siblings = server.list(&PART).filter(|part| {
                     part.label("role") == object.label("role")
@@ -90,6 +126,23 @@ impl Audit {
             }
             None => {}
         }
+    }
+
+    fn check_preconditions(&mut self, server: &Server, commit: &Commit, target: &Target) {
+        if let Some(expected) = self.sight.unchanged.get_mut(target) {
+            let found = commit.before.as_ref().map(Object::version);
+            assert_eq!(found, Some(*expected), "`if-unchanged`: {target} had changed, and was written");
+            *expected = commit.object.version();
+        }
+        let Some(Premise { widget, due }) = &mut self.sight.required else { return };
+        if commit.kind != *PART {
+            *due = server.log().len();
+            return;
+        }
+        // None of the three ever comes back, so a check that passes later would have passed then.
+        let essence = |widget: &Object| (widget.uid().to_owned(), widget.generation(), widget.is_terminating());
+        let found = state_at(server, &Target::new(&WIDGET, widget.key()), *due).map(essence);
+        assert_eq!(found, Some(essence(widget)), "`require-unchanged`: {target} was written for an outdated Widget");
     }
 }
 

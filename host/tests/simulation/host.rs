@@ -7,12 +7,13 @@ use std::task::{Context, Waker};
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
 use trimtab::cache::Scope;
+use trimtab::cluster::Freshness;
 use trimtab::controller::{Controller, Ledger, Wiring};
 use trimtab::manifest::Program;
 use trimtab::model::{Fields, Key, KindInfo, Target, Time};
 use trimtab::testing::server::Watch;
 
-use crate::audit::Sight;
+use crate::audit::{Sight, assert_caught_up};
 use crate::policies::{Edition, WIDGET, census};
 use crate::world::{Link, World};
 
@@ -21,6 +22,8 @@ pub struct Host {
     pub edition: Edition,
     /// An edition whose watches have listed, and that is not in use yet.
     loaded: Option<(Edition, Arc<Wiring>)>,
+    /// The controllers of a standby, which has caches and runs nothing.
+    wired: Vec<Arc<Wiring>>,
     jobs: Vec<Running>,
     pub controllers: Vec<Arc<Controller>>,
     /// Like the real driver, it asks a controller for jobs only when nudged, or at the time that it last named.
@@ -39,31 +42,75 @@ struct Running {
 pub struct Stream {
     watch: Watch,
     pub is_stalled: bool,
-    /// A list that the server has answered and the host has not received.
-    list: Option<Box<dyn FnOnce()>>,
+    /// A list that the server has answered and the host has not received, and when it was asked for.
+    list: Option<(Box<dyn FnOnce()>, u64)>,
+    freshness: Freshness<u64>,
     /// Where the last event stands in the server's log.
     last: Option<usize>,
 }
 
 impl Host {
     pub fn start(world: &Arc<World>, edition: Edition) -> Self {
+        let mut host = Self::stand_by(world, edition);
+        host.lead();
+        host
+    }
+
+    pub fn stand_by(world: &Arc<World>, edition: Edition) -> Self {
         let mut host = Self {
             world: world.clone(),
             edition,
             loaded: None,
+            wired: Vec::new(),
             jobs: Vec::new(),
             controllers: Vec::new(),
             alarms: [None; 2],
             streams: Vec::new(),
             turns: BTreeMap::new(),
         };
-        world.lock().audit.finished = Default::default();
-        let ledger = Arc::new(Ledger::default());
-        for (controller, program) in [edition.program(world), census(world)].into_iter().enumerate() {
-            let (wiring, link) = (host.wire(program), Arc::new(Link { world: world.clone(), controller }));
-            host.controllers.push(Controller::start(wiring, link, ledger.clone(), Vec::new()));
-        }
+        host.wired = vec![host.wire(edition.program(world)), host.wire(census(world))];
         host
+    }
+
+    pub fn lead(&mut self) {
+        self.world.lock().audit.finished = Default::default();
+        let ledger = Arc::new(Ledger::default());
+        for (controller, wiring) in self.wired.drain(..).enumerate() {
+            let link = Arc::new(Link { world: self.world.clone(), controller });
+            self.controllers.push(Controller::start(wiring, link, ledger.clone(), Vec::new()));
+        }
+    }
+
+    /// Abandons every job. The writes that have left may still arrive.
+    pub fn depose(&mut self) {
+        let sights: Vec<_> = self.jobs.drain(..).map(|job| job.sight).collect();
+        self.world.lock().late.extend(sights.into_iter().filter(|sight| sight.in_flight.is_some()));
+    }
+
+    /// Takes the Lease now, and catches up by any mix of probes, events and lists, while `meanwhile` happens.
+    pub fn catch_up(&mut self, mut meanwhile: impl FnMut()) {
+        let began = self.world.lock().next_moment();
+        let stored = self.world.lock().server.log().len();
+        let is_behind = |stream: &Stream| !stream.freshness.covers(began, &stream.watch.informer.store());
+        while let Some(index) = self.streams.iter().position(is_behind) {
+            meanwhile();
+            match self.world.below(8) {
+                0 => self.expire(index),
+                1 | 2 if self.streams[index].list.is_none() => self.probe(index),
+                // A stalled watch brings nothing, but a list has a connection of its own.
+                _ if self.streams[index].is_stalled && self.streams[index].list.is_none() => {}
+                _ => drop(self.deliver(index)),
+            }
+        }
+        for stream in &self.streams {
+            assert_caught_up(&self.world.lock().server, &stream.watch.informer, stored);
+        }
+    }
+
+    fn probe(&mut self, index: usize) {
+        let (Stream { watch, freshness, .. }, mut world) = (&mut self.streams[index], self.world.lock());
+        freshness.probed(world.next_moment(), world.server.version(), &watch.informer.store());
+        world.note("probe", format_args!("{} {}", watch.informer.scope.kind.kind, watch.informer.scope));
     }
 
     fn wire(&mut self, program: Arc<Program>) -> Arc<Wiring> {
@@ -74,7 +121,9 @@ impl Host {
             let fields = if scope.kind == *WIDGET { &Fields::All } else { fields };
             let watch = Watch::start(&self.world.lock().server, scope, fields);
             let informer = watch.informer.clone();
-            self.streams.push(Stream { watch, is_stalled: false, list: None, last: None });
+            let mut freshness = Freshness::UNKNOWN;
+            freshness.listed(self.world.lock().next_moment());
+            self.streams.push(Stream { watch, is_stalled: false, list: None, freshness, last: None });
             informer
         };
         Wiring::new(program, |_| KindInfo::default(), informer)
@@ -112,9 +161,10 @@ impl Host {
     pub fn deliver(&mut self, index: usize) -> bool {
         let stream = &mut self.streams[index];
         let Scope { kind, .. } = &stream.watch.informer.scope;
-        if let Some(list) = stream.list.take() {
+        if let Some((list, asked)) = stream.list.take() {
             self.world.lock().note("re-list", format_args!("{} {}", kind.kind, stream.watch.informer.scope));
             list();
+            stream.freshness.listed(asked);
             return true;
         }
         let mut world = self.world.lock();
@@ -143,7 +193,8 @@ impl Host {
 
     pub fn expire(&mut self, index: usize) {
         let stream = &mut self.streams[index];
-        stream.list = Some(Box::new(stream.watch.list(&self.world.lock().server)));
+        let mut world = self.world.lock();
+        stream.list = Some((Box::new(stream.watch.list(&world.server)), world.next_moment()));
         stream.last = None;
     }
 

@@ -21,7 +21,7 @@ use world::World;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-const SEEDS: Range<u64> = 0..300;
+const SEEDS: Range<u64> = 0..400;
 const MOST_FAILURES: usize = 3;
 
 fn seeds() -> Range<u64> {

@@ -4,19 +4,17 @@
 //! `census` has no `for`: it keeps a Tally of the Widgets of each team.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use trimtab::manifest::yaml::{self, Limits};
 use trimtab::manifest::{self, LoadedPolicy, Manifest, Program};
 use trimtab::model::{
-    Action, Event, Failure, FailureKind, Fields, Host, Key, Kind, Outcome, PatchFormat, Plan, Policy, Propagation,
-    Query, QueryText, Selector, Target, Verdict,
+    Action, Event, Failure, FailureKind, Fields, Host, Key, Kind, Object, Outcome, PatchFormat, Plan, Policy,
+    Propagation, Query, QueryText, Selector, Target, Verdict,
 };
 
-use crate::audit::key_of;
+use crate::audit::{Premise, key_of};
 use crate::world::{State, World};
 
 pub static WIDGET: LazyLock<Kind> = LazyLock::new(|| Kind::new(API, "Widget"));
@@ -29,10 +27,8 @@ pub const API: &str = "example.com/v1";
 pub const FINALIZER: &str = "example.com/widgets";
 pub const TIMER: Duration = Duration::from_secs(45);
 
-static MANIFESTS: LazyLock<Vec<Manifest>> = LazyLock::new(|| {
-    let documents = yaml::read(include_bytes!("controllers.yaml"), Limits::MANIFEST).unwrap();
-    documents.iter().map(|document| manifest::parse(&document.root(), Path::new("")).unwrap()).collect()
-});
+static MANIFESTS: LazyLock<Vec<Manifest>> =
+    LazyLock::new(|| manifest::from_text(include_str!("controllers.yaml")).unwrap());
 
 /// One version of the `widgets` controller.
 #[derive(Clone, Copy, Debug)]
@@ -45,6 +41,8 @@ pub struct Edition {
     pub filtered: bool,
     /// Probes come through two watches.
     pub overlapping: bool,
+    /// Its plans use `require-unchanged` and `if-unchanged`.
+    pub careful: bool,
     pub resyncs: bool,
     pub workers: usize,
 }
@@ -56,6 +54,7 @@ impl Edition {
             sharded: world.below(2) == 0,
             filtered: world.below(2) == 0,
             overlapping: world.below(2) == 0,
+            careful: world.below(3) == 0,
             resyncs: world.below(8) == 0,
             workers: 1 + world.below(3),
         }
@@ -77,7 +76,7 @@ impl Edition {
             manifest.sources.pop();
         }
         (manifest.workers, manifest.resync) = (self.workers, manifest.resync.filter(|_| self.resyncs));
-        program(manifest, Widgets { world: world.clone(), edition: self.number }, &SETTING, "spec.colour")
+        program(manifest, Widgets { world: world.clone(), edition: self }, &SETTING, "spec.colour")
     }
 }
 
@@ -118,9 +117,32 @@ fn apply(object: Value) -> Action {
     Action::Apply { object, subresource: None, force: true, manager: None }
 }
 
-fn delete(kind: &Kind, key: &Key) -> Action {
+fn delete(kind: &Kind, key: &Key, if_unchanged: bool) -> Action {
     let target = Target::new(kind, key);
-    Action::Delete { target, propagation: Propagation::Background, grace_seconds: None, if_unchanged: false }
+    Action::Delete { target, propagation: Propagation::Background, grace_seconds: None, if_unchanged }
+}
+
+/// Tells the audit that the plan's last write to this object is `if-unchanged`.
+fn expect_unchanged(world: &World, shown: &Value) {
+    let (target, shown) = (
+        Target::new(&Kind::new(API, shown["kind"].as_str().unwrap()), &key_of(shown)),
+        Object::from_value(shown).unwrap(),
+    );
+    let mut world = world.lock();
+    if world.server.get(&target).is_some_and(|stored| !stored.same_version(&shown)) {
+        world.note("outdated `if-unchanged`", format_args!("{target}"));
+    }
+    world.audit.sight.unchanged.insert(target, shown.version());
+}
+
+/// Tells the audit that the plan's writes to Parts follow a `require-unchanged` of this Widget.
+fn expect_required(world: &World, shown: &Value) {
+    let (target, widget) = (Target::new(&WIDGET, &key_of(shown)), Object::from_value(shown).unwrap());
+    let mut world = world.lock();
+    if world.server.get(&target).is_some_and(|stored| stored.generation() != widget.generation()) {
+        world.note("outdated `require-unchanged`", format_args!("{target}"));
+    }
+    world.audit.sight.required = Some(Premise { widget, due: world.server.log().len() });
 }
 
 fn plan(actions: Vec<Action>) -> Plan {
@@ -170,7 +192,7 @@ fn fail_at_times(world: &World) -> Result<(), Failure> {
 
 struct Widgets {
     world: Arc<World>,
-    edition: usize,
+    edition: Edition,
 }
 
 impl Policy for Widgets {
@@ -213,10 +235,27 @@ impl Policy for Widgets {
         }
         let mut reader = Reader { host, world: &self.world, near: key };
         let mut actions = vec![Action::AddFinalizer { target: target.clone(), name: FINALIZER.into() }];
+        // A mood adds writes of its own.
+        let is_careful = self.edition.careful && widget["spec"]["mood"].is_null();
+        if is_careful {
+            actions.push(Action::RequireUnchanged { target: target.clone() });
+            expect_required(&self.world, &widget);
+        }
         actions.extend(self.parts(&widget, &mut reader)?);
-        actions.push(merge(&target, Some("status"), json!({"status": status(key, &mut reader)?})));
+        let mut status = merge(&target, Some("status"), json!({"status": status(key, &mut reader)?}));
         let (name, reason) = ("Ready".into(), "Built".into());
-        actions.push(Action::SetCondition { target, name, status: Some(true), reason, message: String::new() });
+        let ready = Action::SetCondition { target, name, status: Some(true), reason, message: String::new() };
+        // Only for some, since it would guard the finalizer's write whether or not `require-unchanged` does.
+        if is_careful
+            && widget["spec"]["size"] == 1
+            && let Action::Patch { if_unchanged, .. } = &mut status
+        {
+            *if_unchanged = true;
+            expect_unchanged(&self.world, &widget);
+            actions.extend([ready, status]);
+        } else {
+            actions.extend([status, ready]);
+        }
         self.misbehave(&widget, plan(actions))
     }
 }
@@ -247,7 +286,7 @@ impl Widgets {
             part
         };
         reader.get(&PART, key.name())?;
-        let mut main = json!({"size": spec["size"], "cpu": "1000m", "edition": self.edition});
+        let mut main = json!({"size": spec["size"], "cpu": "1000m", "edition": self.edition.number});
         if let Some(setting) = reader.get(&SETTING, spec["setting"].as_str().unwrap())? {
             main["colour"] = setting["spec"]["colour"].clone();
         }
@@ -257,7 +296,12 @@ impl Widgets {
         self.world.lock().audit.sight.wanted_spares = wanted;
         let owner_uid = uid.as_str().map(Into::into);
         let spares = reader.find(&PART, QueryText { owner_uid, ..labelled("managed=yes,role=spare") })?;
-        actions.extend(spares.iter().skip(wanted).map(|spare| delete(&PART, &key_of(spare))));
+        for spare in spares.iter().skip(wanted) {
+            actions.push(delete(&PART, &key_of(spare), self.edition.careful));
+            if self.edition.careful {
+                expect_unchanged(&self.world, spare);
+            }
+        }
         actions.extend((spares.len()..wanted).map(|_| {
             let mut object = part("", "spare", json!({}));
             object["metadata"]["generateName"] = "spare-".into();
@@ -305,7 +349,10 @@ impl Policy for Census {
         let names: Vec<_> = members.iter().map(|widget| &widget["metadata"]["name"]).collect();
         Ok(plan(match reader.get(&TALLY, key.name())? {
             None if names.is_empty() => Vec::new(),
-            Some(_) if names.is_empty() => vec![delete(&TALLY, key)],
+            Some(tally) if names.is_empty() => {
+                expect_unchanged(&self.0, &tally);
+                vec![delete(&TALLY, key, true)]
+            }
             _ => vec![apply(object(&TALLY, key, json!({}), json!({"members": names})))],
         }))
     }

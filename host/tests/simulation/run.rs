@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::json;
-use trimtab::model::Key;
+use trimtab::model::{Key, Operation, Write};
 
 use crate::host::Host;
 use crate::oracle::{all, assert_converged};
@@ -14,14 +14,20 @@ use crate::users::{DEEDS, Deed};
 use crate::world::World;
 
 /// The default seeds must come to each of these, or the test has stopped testing them.
-pub const MUST_OCCUR: [&str; 13] = [
+pub const MUST_OCCUR: [&str; 19] = [
     "failed mapper",
+    "handover",
     "hot loop",
+    "late write",
     "lost reply",
     "mapper's miss",
     "namesake",
     "orphaning",
+    "outdated `if-unchanged`",
+    "outdated `require-unchanged`",
+    "probe",
     "re-list",
+    "refused late write",
     "refused write",
     "release",
     "reload",
@@ -40,14 +46,17 @@ const MOST_TURNS_A_MINUTE: u32 = 40;
 struct Run<'a> {
     world: &'a Arc<World>,
     host: Host,
+    standby: Option<Host>,
     abandoned: BTreeSet<String>,
+    landed_late: Vec<Write>,
 }
 
 pub fn run(world: &Arc<World>) {
     (0..world.below(6)).for_each(|_| world.lock().act(&DEEDS));
     let edition = Edition::random(&mut world.lock());
     world.lock().note("start", format_args!("{edition:?}"));
-    let mut run = Run { world, host: Host::start(world, edition), abandoned: BTreeSet::new() };
+    let host = Host::start(world, edition);
+    let mut run = Run { world, host, standby: None, abandoned: BTreeSet::new(), landed_late: Vec::new() };
     // A later change can repair what a lost event left wrong, so many short rounds find more than a few long ones.
     for _ in 0..ROUNDS {
         run.chaos();
@@ -67,6 +76,7 @@ impl Run<'_> {
         let [edits, stalls, lists, reloads] =
             [&[5, 10, 20][..], &[0, 2, 6], &[0, 2, 6], &[0, 0, 1]].map(|weights| world.lock().pick(weights));
         world.lock().trouble = [0.0, 0.15, 0.4][world.below(3)];
+        let handovers = world.lock().pick(&[0, 0, 0, 4]);
         let end = world.lock().now + LONGEST_CHAOS;
         self.host.streams.iter_mut().for_each(|stream| stream.is_stalled = world.below(20) < stalls);
         for _ in 0..[15, 30, 60, 250][world.below(4)] {
@@ -83,6 +93,16 @@ impl Run<'_> {
             }
             if happens(2) {
                 self.host.repeat_event(stream);
+            }
+            if happens(handovers) {
+                self.hand_over(&deeds);
+                continue;
+            }
+            if happens(20) {
+                self.feed_standby();
+            }
+            if happens(3) {
+                self.land_late_write();
             }
             if happens(reloads) {
                 match world.below(3) {
@@ -108,13 +128,64 @@ impl Run<'_> {
     }
 
     fn restart(&mut self) {
-        let edition = self.host.edition;
-        let mut world = self.world.lock();
-        world.note("restart", format_args!(""));
+        self.world.lock().note("restart", format_args!(""));
+        self.host = Host::start(self.world, self.host.edition);
+        self.abandon_outsiders();
+    }
+
+    /// Starts a standby if there is none, and else kills the leader.
+    fn hand_over(&mut self, deeds: &[Deed]) {
+        let (world, edition) = (self.world, self.host.edition);
+        let Some(standby) = self.standby.take() else {
+            self.standby = Some(Host::stand_by(world, edition));
+            return;
+        };
+        world.lock().note("handover", format_args!("to {:?}", standby.edition));
+        std::mem::replace(&mut self.host, standby).depose();
+        self.host.catch_up(|| {
+            if world.below(30) == 0 {
+                world.lock().act(deeds);
+            }
+        });
+        self.host.lead();
+        self.abandon_outsiders();
+    }
+
+    /// Seldom enough that its caches lag.
+    fn feed_standby(&mut self) {
+        let Some(standby) = &mut self.standby else { return };
+        let index = self.world.below(standby.streams.len());
+        match self.world.below(10) {
+            0 => standby.expire(index),
+            1 => standby.streams[index].is_stalled ^= true,
+            _ if standby.streams[index].is_stalled => {}
+            _ => drop(standby.deliver(index)),
+        }
+    }
+
+    fn land_late_write(&mut self) {
+        self.landed_late.extend(self.world.lock().land_late_write());
+    }
+
+    /// The two known limits in repairing what a former leader wrote late.
+    fn excuse_late_writes(&mut self) {
+        for Write { target, operation, .. } in std::mem::take(&mut self.landed_late) {
+            // A predicate that drops changes of status drops this one too, which then waits for a resync.
+            if target.kind == *WIDGET && self.host.edition.filtered {
+                self.host.controllers[0].enqueue(&target.key);
+            }
+            // A memo covers the fields that an apply sets, and not one that it would remove by leaving it out.
+            if matches!(operation, Operation::Apply { object, .. } if object["spec"]["colour"].is_string()) {
+                self.world.lock().edit(&target.kind, &target.key, json!({"spec": {"colour": null}}));
+            }
+        }
+        self.rest();
+    }
+
+    fn abandon_outsiders(&mut self) {
+        let (world, edition) = (self.world.lock(), self.host.edition);
         let outside = all(&world.server, &WIDGET).filter(|(_, widget)| !edition.selects(widget));
         self.abandoned.extend(outside.map(|(_, widget)| widget["metadata"]["uid"].as_str().unwrap().to_owned()));
-        drop(world);
-        self.host = Host::start(self.world, edition);
     }
 
     fn heal(&mut self) {
@@ -127,8 +198,12 @@ impl Run<'_> {
         }
         self.world.lock().note("calm", format_args!(""));
         self.world.lock().trouble = 0.0;
+        while !self.world.lock().late.is_empty() {
+            self.land_late_write();
+        }
         self.world.lock().reveal_parts();
         self.rest();
+        self.excuse_late_writes();
     }
 
     /// Does all that can be done without moving the clock.

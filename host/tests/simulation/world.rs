@@ -17,7 +17,7 @@ use trimtab::model::{Kind, KindInfo, Object, Progress, Target, Time};
 use trimtab::model::{Operation, Write};
 use trimtab::testing::server::{Kinds, Server};
 
-use crate::audit::Audit;
+use crate::audit::{Audit, Sight};
 
 pub struct World(Mutex<State>);
 
@@ -31,6 +31,9 @@ pub struct State {
     pub nudged: [bool; 2],
     pub notices: Vec<Notice>,
     pub audit: Audit,
+    /// The jobs of former leaders whose last write is still on its way.
+    pub late: Vec<Sight>,
+    moments: u64,
     pub counts: BTreeMap<&'static str, u64>,
     pub history: Option<Vec<String>>,
 }
@@ -45,6 +48,8 @@ impl World {
             nudged: [false; 2],
             notices: Vec::new(),
             audit: Audit::default(),
+            late: Vec::new(),
+            moments: 0,
             counts: BTreeMap::new(),
             history: keeps_history.then(Vec::new),
         })))
@@ -67,6 +72,12 @@ impl State {
 
     pub fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
         choices[self.below(choices.len())].clone()
+    }
+
+    /// Later than any before, which the clock need not be.
+    pub fn next_moment(&mut self) -> u64 {
+        self.moments += 1;
+        self.moments
     }
 
     pub fn is_unlucky(&mut self) -> bool {
@@ -100,6 +111,18 @@ impl State {
             self.audit.committed(&self.server, commit);
         }
         reply
+    }
+
+    /// Lets a former leader's write arrive, and returns it unless it was refused.
+    pub fn land_late_write(&mut self) -> Option<Write> {
+        let mut sight = self.late.pop()?;
+        let write = sight.in_flight.take()?;
+        self.audit.sight = Sight { is_late: true, ..sight };
+        let reply = self.serve(&write);
+        self.audit.sight = Sight::default();
+        let what = if reply.is_ok() { "late write" } else { "refused late write" };
+        self.note(what, format_args!("{} {:?} -> {reply:?}", write.target, write.operation));
+        reply.ok().map(|_| write)
     }
 
     /// Also returns the version that the write made, if the host hears of it.
@@ -187,7 +210,9 @@ impl Environment for Link {
 
     fn write<'a>(&'a self, write: &'a Write) -> BoxFuture<'a, Result<Written, ApiError>> {
         async move {
+            self.world.lock().audit.sight.in_flight = Some(write.clone());
             pause().await;
+            self.world.lock().audit.sight.in_flight = None;
             let (reply, made) = self.world.lock().request(write);
             pause().await;
             if let Some(version) = made {
