@@ -3,6 +3,7 @@
 mod election;
 mod metrics;
 mod privilege;
+mod release;
 mod reload;
 mod takeover;
 mod throttling;

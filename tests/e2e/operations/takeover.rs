@@ -76,6 +76,24 @@ fn a_large_cache_catches_up_by_a_new_watch_where_it_can_and_else_by_a_list() {
     assert_eq!(lists_of_config_maps(&third), 2);
 }
 
+/// By a bookmark or by a list, as etcd allows. `TRIMTAB_TEST_CONFIG_MAPS` sets how many objects there are.
+#[test]
+fn a_large_cache_that_gets_no_more_events_catches_up_too() {
+    let count = std::env::var("TRIMTAB_TEST_CONFIG_MAPS").map_or(MANY, |count| count.parse().unwrap());
+    let ns = Namespace::shared("quiet");
+    (0..count).for_each(|index| add(&ns, &format!("c{index}")));
+    let proxy = ns.proxy();
+    let (leader, standby) = leader_and_standby(&ns, &proxy, counter("counter", 2, config_maps()));
+    let _stalled = proxy.on_first(1, Match::watches().of("configmaps"), Fault::Stall);
+    ns.delete(CONFIG_MAP, "c0");
+
+    assert!(leader.stop().success());
+
+    assert_eq!(counts_written(&proxy, 1), [count - 1]);
+    let (elected, started) = (standby.wait_for_log(&["became the leader"]), standby.wait_for_log(&["started"]));
+    println!("{elected}\n{started}\ncomplete lists: {}", lists_of_config_maps(&standby));
+}
+
 #[test]
 fn a_controller_that_cannot_catch_up_waits_and_says_why_while_the_others_run() {
     let ns = Namespace::shared("behind");

@@ -46,3 +46,20 @@ fn a_429_is_waited_out_and_fails_no_reconcile() {
     assert_eq!(host.count("controller_runtime_reconcile_errors_total", &[]), 0);
     assert_eq!(host.count("rest_client_requests_total", &[("code", "429")]), 3);
 }
+
+#[test]
+fn news_past_an_objects_limit_of_events_is_combined_and_none_is_lost() {
+    let ns = Namespace::shared("flood");
+    let mut steps = vec![puppet::copy_size()];
+    steps.extend((0..130).map(|index| json!({"notify": {"reason": "Counted", "message": format!("number {index}")}})));
+    let host = ns.host(puppet::controller("teller", steps.into(), json!({}))).start();
+
+    ns.create(puppet::widget("a", json!({"size": 1})));
+
+    let counted = || ns.events("Counted").iter().map(|event| event["count"].as_u64().unwrap()).sum::<u64>();
+    eventually_eq("every Event is counted", 130, counted);
+    assert!(host.stop().success());
+    let events = ns.events("Counted");
+    assert!(events.len() < 110 && counted() == 130, "{} Events", events.len());
+    assert!(events.iter().any(|event| event["message"] == "(combined from similar events): number 129"));
+}
