@@ -7,6 +7,7 @@ use anyhow::{Context, ensure};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 
 use super::identity::{ConnectError, without_quotes};
+use crate::manifest::parse_duration;
 
 #[derive(Clone, clap::Args)]
 #[group(id = "cluster")]
@@ -60,10 +61,9 @@ fn rate(text: &str) -> anyhow::Result<f64> {
 
 /// Reads a flag such as `90s` or `1m30s`.
 pub fn duration(text: &str) -> anyhow::Result<Duration> {
-    let parsed = if text == "0" { Ok(jiff::SignedDuration::ZERO) } else { text.parse::<jiff::SignedDuration>() };
-    let duration = parsed.ok().and_then(|duration| Duration::try_from(duration).ok());
-    let sane = duration.filter(|duration| *duration <= Duration::from_secs(366 * 24 * 3600));
-    sane.context("expected a duration of at most a year, such as 500ms, 30s or 5m")
+    let duration = parse_duration(text)?;
+    ensure!(duration <= Duration::from_secs(366 * 24 * 3600), "expected a duration of at most a year");
+    Ok(duration)
 }
 
 pub(super) fn positive_duration(text: &str) -> anyhow::Result<Duration> {

@@ -13,6 +13,3 @@ mod supervisor;
 mod watches;
 
 pub use run::{RunOptions, run};
-
-// SHIM
-pub type Options = RunOptions;
