@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::field_change::FieldChange;
 use super::redact::{ActionReport, PassReport, Sink};
-pub use super::text::one_line; // SHIM
+use super::text::one_line;
 use crate::controller::Effect;
 use crate::model::{Key, Target, digest};
 

@@ -4,7 +4,7 @@
 //! Secrets to the sinks: `log`, `metrics`, `history`, `dry_run` and `recording`. The routes in `status` answer from the
 //! history, and from the `roster` of what is running.
 
-pub mod dry_run; // SHIM: private once cli/explain.rs imports observe::one_line
+mod dry_run;
 mod field_change;
 mod history;
 mod log;
@@ -76,6 +76,7 @@ pub struct Observability {
 impl Observability {
     /// `lease` names the Lease in the leader's metric.
     pub fn new(options: &ObserveOptions, dry_run: bool, lease: &str) -> anyhow::Result<Self> {
+        crate::wasm::log_fallbacks();
         let mut sinks = Vec::<Arc<dyn Sink>>::new();
         let history =
             (options.history_size > 0).then(|| Arc::new(History::new(options.history_size as usize, dry_run)));

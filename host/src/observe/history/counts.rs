@@ -7,7 +7,7 @@ use crate::model::{Role, Verdict};
 use crate::observe::redact::{PassReport, RouteReport};
 
 #[derive(Clone, Default)]
-pub struct Counts {
+pub struct FlowCounts {
     /// In the manifest's order, as far as any has had an event.
     pub sources: Vec<SourceCounts>,
     pub reconciles: u64,
@@ -44,7 +44,7 @@ fn at<T: Default>(items: &mut Vec<T>, index: usize) -> &mut T {
     &mut items[index]
 }
 
-impl Counts {
+impl FlowCounts {
     pub(super) fn of(&mut self, program: &Program, source: &Source) -> &mut SourceCounts {
         let index = program.manifest.sources.iter().position(|ours| std::ptr::eq(ours, source));
         at(&mut self.sources, index.unwrap_or_default())

@@ -12,7 +12,7 @@ mod timeline;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-pub use counts::{Counts, SourceCounts};
+pub use counts::{FlowCounts, SourceCounts};
 pub use entry::{HistoryEntry, ObjectName};
 use parking_lot::Mutex;
 pub use timeline::{TimelineItem, Tone};
@@ -39,7 +39,7 @@ struct HistoryState {
     work: Ring,
     /// Events that woke nothing. They are kept apart, so that a flood of them erases no reconcile.
     noise: Ring,
-    counts: BTreeMap<String, Counts>,
+    counts: BTreeMap<String, FlowCounts>,
 }
 
 #[derive(Default)]
@@ -71,7 +71,7 @@ impl History {
         }
     }
 
-    fn keep(&self, program: &Program, entry: EntryWriter, is_work: bool, count: impl FnOnce(&mut Counts)) {
+    fn keep(&self, program: &Program, entry: EntryWriter, is_work: bool, count: impl FnOnce(&mut FlowCounts)) {
         let HistoryState { work, noise, counts } = &mut *self.state.lock();
         let ring = if is_work { work } else { noise };
         ring.push(&entry.0);
@@ -116,14 +116,14 @@ impl Sink for History {
 #[derive(Default)]
 pub struct HistorySnapshot {
     blocks: Vec<Arc<[u8]>>,
-    counts: BTreeMap<String, Counts>,
+    counts: BTreeMap<String, FlowCounts>,
     /// Whether older entries have made room.
     pub has_forgotten: bool,
 }
 
 impl HistorySnapshot {
     /// All zero until the controller has had an event.
-    pub fn counts(&self, controller: &str) -> Counts {
+    pub fn counts(&self, controller: &str) -> FlowCounts {
         self.counts.get(controller).cloned().unwrap_or_default()
     }
 

@@ -8,7 +8,7 @@ use super::explain::{next_run, scope};
 use crate::controller::{Controller, Stats};
 use crate::manifest::{ModuleRef, Section, Source};
 use crate::model::Key;
-use crate::observe::history::{Counts, HistorySnapshot, ObjectName, SourceCounts, TimelineItem, Tone};
+use crate::observe::history::{FlowCounts, HistorySnapshot, ObjectName, SourceCounts, TimelineItem, Tone};
 use crate::observe::roster::Member;
 
 const MOST_TROUBLED: usize = 20;
@@ -122,7 +122,7 @@ fn lane(member: &Member, source: &Source, counts: &SourceCounts) -> Markup {
     }
 }
 
-fn work(member: &Member, counts: &Counts) -> Markup {
+fn work(member: &Member, counts: &FlowCounts) -> Markup {
     let manifest = &member.program.manifest;
     let Stats { queue, inbox, pending_calls, .. } = member.stats();
     html! {

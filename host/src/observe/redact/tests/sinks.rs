@@ -18,7 +18,7 @@ use crate::model::{
     Action, Change, Failure, FailureKind, FieldPath, Key, Kind, Level, Object, Outcome, Plan, QueryText, Refusal,
     Target, Verdict,
 };
-use crate::observe::redact::{DecisionReport, PassReport, REDACTED, Redactor, RouteReport, Sink};
+use crate::observe::redact::{DecisionReport, PassReport, REDACTED, Redactor, RouteReport, Secrets, Sink};
 
 const PASSWORD: &str = "correct-horse";
 
@@ -130,14 +130,27 @@ fn reconcile(program: &Program, observer: &dyn Observer) {
     observer.reconciled(&Reconciled { program, turn, pass, hot_loop, waits: Waits::default(), now: zero, took: zero });
 }
 
+fn program() -> Arc<Program> {
+    let manifest = Path::new(env!("CARGO_MANIFEST_DIR")).join("../policies/manifests/pod-restart.yaml");
+    Loader::new(Options { no_cache: true, ..Options::default() }).unwrap().load_file(&manifest).programs.remove(0)
+}
+
+#[test]
+fn a_secret_too_deep_to_parse_withholds_all_text() {
+    let (program, kind) = (program(), Kind::new("v1", "Secret"));
+    let deep = (0..200).fold(json!(1), |inner, _| json!([inner]));
+    let change = Change::Created(Object::from_value(&object("Secret", json!({"pin": "4711", "deep": deep}))).unwrap());
+    let decision = decision(&program, Input::Filter { kind, change }, Ok(Answer::Keys(Vec::new())));
+    assert_eq!(Secrets::of(&program, &[decision]).scrub("the pin is 4711"), REDACTED);
+}
+
 #[test]
 fn a_sink_that_prints_all_it_is_given_prints_no_secret() {
-    let manifest = Path::new(env!("CARGO_MANIFEST_DIR")).join("../policies/manifests/pod-restart.yaml");
-    let loaded = Loader::new(Options { no_cache: true, ..Options::default() }).unwrap().load_file(&manifest);
+    let program = program();
     let sink = Arc::new(Careless::default());
     let redactor = Redactor::new(vec![sink.clone()]);
-    route_an_event(&loaded.programs[0], &redactor);
-    reconcile(&loaded.programs[0], &redactor);
+    route_an_event(&program, &redactor);
+    reconcile(&program, &redactor);
 
     let lines = sink.0.lock();
     for line in lines.iter() {
