@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 
 use super::output::{self, Format};
 use crate::manifest::Program;
-use crate::manifest::load::{self, Loaded, Loader};
+use crate::manifest::load::{LoadOptions, Loaded, Loader};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct CheckArgs {
     /// Directories of manifests, or single files
     #[arg(required = true, value_name = "DIR")]
     dirs: Vec<PathBuf>,
@@ -18,10 +18,10 @@ pub struct Args {
     #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
     output: Format,
     #[command(flatten)]
-    load: load::Options,
+    load: LoadOptions,
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub fn run(args: CheckArgs) -> anyhow::Result<ExitCode> {
     let loaded = Loader::new(args.load)?.load_dirs(&args.dirs);
     match args.output {
         Format::Json => output::print_json(&json!({
@@ -31,9 +31,15 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             "warnings": loaded.warnings,
         }))?,
         Format::Text => {
-            loaded.programs.iter().try_for_each(|program| output::print(summary(program)))?;
-            loaded.warnings.iter().for_each(|warning| output::note(format_args!("warning: {warning}")));
-            loaded.problems.iter().for_each(|problem| output::note(format_args!("error: {problem}")));
+            for program in &loaded.programs {
+                output::print(summary(program))?;
+            }
+            for warning in &loaded.warnings {
+                output::note(format_args!("warning: {warning}"));
+            }
+            for problem in &loaded.problems {
+                output::note(format_args!("error: {problem}"));
+            }
         }
     }
     Ok(if loaded.problems.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })

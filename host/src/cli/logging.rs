@@ -10,7 +10,7 @@ use super::output::{self, Format};
 #[derive(clap::Args)]
 #[group(id = "logging")]
 #[command(next_help_heading = "Logging")]
-pub struct Options {
+pub struct LogOptions {
     /// The form of log lines
     #[arg(long, global = true, value_enum, default_value_t, value_name = "FORMAT")]
     log_format: Format,
@@ -31,7 +31,7 @@ fn level(text: &str) -> Result<String, String> {
     Ok(text.to_owned())
 }
 
-impl Options {
+impl LogOptions {
     pub fn install(&self) {
         let wanted = self.log_level.clone().or_else(|| std::env::var("RUST_LOG").ok()).filter(|text| !text.is_empty());
         let wanted = wanted.unwrap_or_else(|| "info".to_owned());

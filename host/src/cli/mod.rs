@@ -1,8 +1,9 @@
-//! The command line. Each command has a file with its `Args` and its `run`.
+//! The command line. Each command has a file with its arguments and its `run`.
 //!
 //! Results go to standard output through `output::print`, and all else to standard error.
 
 mod check;
+mod completions;
 mod explain;
 mod logging;
 mod new;
@@ -10,6 +11,8 @@ mod output;
 mod rbac;
 mod release;
 mod replay;
+mod run;
+mod schema;
 mod test;
 
 use std::process::ExitCode;
@@ -27,7 +30,7 @@ struct Cli {
     #[command(subcommand)]
     command: Command,
     #[command(flatten)]
-    logging: logging::Options,
+    logging: logging::LogOptions,
 }
 
 #[derive(Subcommand)]
@@ -35,19 +38,21 @@ enum Command {
     /// Run the controllers in these directories
     Run(Box<crate::live::RunOptions>),
     /// Load and verify manifests and modules, with no cluster
-    Check(check::Args),
+    Check(check::CheckArgs),
     /// Start a policy project that builds, tests and runs as generated
-    New(new::Args),
+    New(new::NewArgs),
     /// Print the least RBAC that these controllers need
-    Rbac(rbac::Args),
+    Rbac(rbac::RbacArgs),
     /// Run YAML cases against compiled policies, with no cluster
-    Test(test::Args),
+    Test(test::TestArgs),
     /// Ask a running host why an object was or was not reconciled
     Explain(explain::Args),
     /// Make recorded decisions again, with no cluster, and show which differ
     Replay(replay::Args),
     /// Remove a finalizer from the objects of a retired controller
     Release(Box<release::ReleaseArgs>),
+    /// Print the JSON Schema of manifests and cases
+    Schema,
     /// Print a completion script for a shell
     #[command(alias = "completion")]
     Completions { shell: clap_complete::Shell },
@@ -58,7 +63,7 @@ pub fn main() -> ExitCode {
     let Cli { command, logging } = Cli::parse();
     logging.install();
     let result = match command {
-        Command::Run(options) => crate::live::run(*options).map(|()| ExitCode::SUCCESS),
+        Command::Run(options) => run::run(*options),
         Command::Check(args) => check::run(args),
         Command::New(args) => new::run(args),
         Command::Rbac(args) => rbac::run(args),
@@ -66,17 +71,11 @@ pub fn main() -> ExitCode {
         Command::Explain(args) => explain::run(args),
         Command::Replay(args) => replay::run(args),
         Command::Release(args) => release::run(*args),
-        Command::Completions { shell } => completions(shell),
+        Command::Schema => schema::run(),
+        Command::Completions { shell } => completions::run(shell, Cli::command()),
     };
     result.unwrap_or_else(|error| {
         logging.report(&error);
         ExitCode::FAILURE
     })
-}
-
-fn completions(shell: clap_complete::Shell) -> anyhow::Result<ExitCode> {
-    let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Cli::command(), "trimtab", &mut script);
-    output::print(String::from_utf8_lossy(&script).trim_end())?;
-    Ok(ExitCode::SUCCESS)
 }

@@ -9,7 +9,7 @@ use anyhow::{Context, bail, ensure};
 use include_dir::{Dir, DirEntry, include_dir};
 use serde_json::Value;
 
-use super::output;
+use super::{output, schema};
 use crate::manifest;
 
 static TEMPLATES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/templates");
@@ -18,7 +18,7 @@ static SDK: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/sdk-src");
 const WIT: &str = include_str!("../../wit/policy.wit");
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct NewArgs {
     /// The directory to create; its last part names the controller
     #[arg(value_name = "NAME")]
     directory: PathBuf,
@@ -38,7 +38,7 @@ enum Language {
 
 type Files = BTreeMap<PathBuf, String>;
 
-pub fn run(Args { directory, lang, sdk }: Args) -> anyhow::Result<ExitCode> {
+pub fn run(NewArgs { directory, lang, sdk }: NewArgs) -> anyhow::Result<ExitCode> {
     let name = name_of(&directory)?;
     let occupied = directory.exists() && !fs::read_dir(&directory).is_ok_and(|mut entries| entries.next().is_none());
     ensure!(!occupied, "{} already exists and is not an empty directory", directory.display());
@@ -64,6 +64,8 @@ pub fn run(Args { directory, lang, sdk }: Args) -> anyhow::Result<ExitCode> {
         *text = text.replace("@NAME@", &name).replace("@MODULE@", &(module.clone() + settings));
         *text = text.replace("@SDK@", &dependency);
     }
+    // The templates name it for editors. Under a name with no dot, it would be read as a manifest.
+    files.insert(".trimtab/schema.json".into(), format!("{:#}\n", schema::schema()));
     if lang == Language::Rust && sdk.is_none() {
         files.extend(copy_of_sdk());
     }
@@ -109,12 +111,14 @@ fn files_of(directory: &Dir<'_>, root: &Path) -> Files {
 }
 
 fn template(name: &str) -> Files {
-    TEMPLATES.get_dir(name).map(|directory| files_of(directory, Path::new(name))).unwrap_or_default()
+    files_of(TEMPLATES.get_dir(name).expect("each template is built in"), Path::new(name))
 }
 
 fn copy_of_sdk() -> Files {
     let mut files = template("sdk");
-    files.values_mut().for_each(|text| *text = text.replace("@VERSION@", env!("CARGO_PKG_VERSION")));
+    for text in files.values_mut() {
+        *text = text.replace("@VERSION@", env!("CARGO_PKG_VERSION"));
+    }
     files.insert("wit/policy.wit".into(), WIT.to_owned());
     files.extend(files_of(&SDK, Path::new("")).into_iter().map(|(path, text)| (Path::new("src").join(path), text)));
     files.into_iter().map(|(path, text)| (Path::new("sdk").join(path), text)).collect()

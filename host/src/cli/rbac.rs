@@ -10,7 +10,7 @@ use crate::manifest::load;
 use crate::manifest::{self, rbac};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct RbacArgs {
     /// Directories of manifests, or single files; their modules are not read
     #[arg(required = true, value_name = "DIR")]
     dirs: Vec<PathBuf>,
@@ -41,24 +41,27 @@ pub struct Args {
     output: String,
 }
 
-fn name(text: &str) -> Result<String, &'static str> {
-    let valid = text.split(':').all(manifest::is_dns_name);
-    valid.then(|| text.to_owned()).ok_or("expected lower-case letters, digits, and inner dashes and dots")
+fn name(text: &str) -> anyhow::Result<String> {
+    let is_valid = text.split(':').all(manifest::is_dns_name);
+    anyhow::ensure!(is_valid, "expected lower-case letters, digits, and inner dashes and dots");
+    Ok(text.to_owned())
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub fn run(args: RbacArgs) -> anyhow::Result<ExitCode> {
     let manifests = match load::manifests(&args.dirs) {
         Ok(manifests) => manifests,
         Err(problems) => {
-            problems.iter().for_each(|problem| output::note(format_args!("error: {problem}")));
+            for problem in problems {
+                output::note(format_args!("error: {problem}"));
+            }
             return Ok(ExitCode::FAILURE);
         }
     };
     let home = args.leader_election_namespace.unwrap_or_else(|| args.service_account.0.clone());
-    let settings = rbac::Settings {
+    let settings = rbac::RbacSettings {
         name: args.name,
         account: args.service_account,
-        lease: args.leader_elect.then_some((home, args.leader_election_id)),
+        lease: if args.leader_elect { Some((home, args.leader_election_id)) } else { None },
         cluster_scoped: args.cluster_scoped,
         outlive_namespaces: args.outlive_namespaces,
     };

@@ -7,17 +7,17 @@ use anyhow::{Context, ensure};
 use serde_json::json;
 
 use super::output::{self, Format};
-use crate::manifest::load::{self, Loader};
+use crate::manifest::load::{LoadOptions, Loader};
 use crate::testing::{Suite, junit};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct TestArgs {
     /// Files of cases, or directories to search for them
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
     /// Run only the cases whose name contains this
-    #[arg(long, value_name = "TEXT")]
-    run: Option<String>,
+    #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true)]
+    run: String,
     /// Repeat each settle with a restart after each write and with each write refused once, and check dropped events
     #[arg(long)]
     faults: bool,
@@ -28,11 +28,11 @@ pub struct Args {
     #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
     output: Format,
     #[command(flatten)]
-    load: load::Options,
+    load: LoadOptions,
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let (loader, filter) = (Loader::new(args.load)?, args.run.unwrap_or_default());
+pub fn run(args: TestArgs) -> anyhow::Result<ExitCode> {
+    let (loader, filter) = (Loader::new(args.load)?, args.run);
     let (mut cases, mut printed) = (Vec::new(), Ok(()));
     Suite::new(&loader, args.faults, &filter).run(&args.paths, &mut |case| {
         if args.output == Format::Text && printed.is_ok() {
@@ -51,7 +51,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         }
     }
     if let Some(file) = &args.junit {
-        std::fs::write(file, junit(&cases)).with_context(|| format!("cannot write {}", file.display()))?;
+        std::fs::write(file, junit(&cases)?).with_context(|| format!("cannot write {}", file.display()))?;
     }
     Ok(if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

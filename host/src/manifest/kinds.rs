@@ -1,5 +1,7 @@
 //! What is known about kinds with no cluster to ask.
 
+use super::field::{FieldError, ValuePath};
+use super::values::{is_dns_label, is_dns_name};
 use crate::model::Kind;
 
 /// A version, its namespaced kinds, and its cluster-scoped kinds.
@@ -65,8 +67,36 @@ pub fn plural(kind: &Kind) -> String {
     }
 }
 
+/// A kind as one line of a manifest, with `more` members after it.
+pub(super) fn inline(kind: &Kind, more: &str) -> String {
+    format!("{{apiVersion: {}, kind: {}{more}}}", kind.api_version, kind.kind)
+}
+
+/// The kind that the entry at `at` names. What passes is safe in a URL path and needs no escape in JSON.
+pub(super) fn checked(version: &str, name: &str, at: &ValuePath) -> Result<Kind, FieldError> {
+    let is_grouped = |text: &str| text.split_once('/').is_some_and(|(g, v)| is_dns_name(g) && is_dns_label(v));
+    if version != "v1" && (!is_grouped(version) || version == "core/v1") {
+        let cause = match version.to_ascii_lowercase().as_str() {
+            "v1" | "core/v1" => format!("`{version}` is written `v1`"),
+            lower if is_grouped(lower) => format!("`{version}` is written in lower case: `{lower}`"),
+            _ => format!("`{version}` is neither `v1` nor a group and version such as `apps/v1`"),
+        };
+        return Err(at.member("apiVersion").error(cause));
+    }
+    if !is_dns_label(&name.to_ascii_lowercase()) {
+        return Err(at.member("kind").error(format!("`{name}` is not the name of a kind, such as `Deployment`")));
+    }
+    let kind = Kind::new(version, name);
+    let meant = match correction(&kind) {
+        None => return Ok(kind),
+        Some(meant) if meant.group() == kind.group() => meant.kind.to_string(),
+        Some(meant) => inline(&meant, ""),
+    };
+    Err(at.member("kind").error(format!("no `{kind}`; did you mean `{meant}`?")))
+}
+
 /// The built-in kind that was meant, where this one is in a built-in group and is surely a mistake.
-pub(super) fn correction(kind: &Kind) -> Option<Kind> {
+fn correction(kind: &Kind) -> Option<Kind> {
     if is_namespaced(kind).is_some() || !built_in().any(|(ours, _)| ours.group() == kind.group()) {
         return None;
     }

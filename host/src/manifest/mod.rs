@@ -1,28 +1,49 @@
 //! Controller manifests: the wiring and the grant.
+//!
+//! A manifest goes through four stages:
+//!
+//! 1. `yaml` reads a file into JSON values that remember their lines.
+//! 2. `decode` makes the derived types of `document` from a value. They also give the JSON Schema.
+//! 3. `validate` checks that the parts agree and fills in defaults, which gives a [`Manifest`].
+//! 4. `load` compiles and configures its modules, which gives a [`Program`].
+//!
+//! The second and third know no file. Their errors have a field path, for which the first has a line.
 
+pub mod decode;
+mod document;
 mod duration;
+mod field;
+pub mod forms;
+mod header;
 pub mod kinds;
+mod labels;
 pub mod load;
 mod needs;
-mod parse;
 mod policies;
 mod program;
 pub mod rbac;
 mod spec;
+mod suggest;
 #[cfg(test)]
 mod tests;
+mod validate;
 mod values;
 mod warnings;
 pub mod yaml;
 
+pub use document::{ControllerDocument, allow_anchors};
 pub use duration::{DurationError, parse_duration};
+pub use field::{FieldError, ValuePath};
+pub use header::{API_VERSION, DocumentKind, document_kind};
 pub use needs::Needs;
-pub use parse::{DocumentKind, controller_name, document_kind, from_text, parse};
-pub use policies::{DEFAULT_POLICIES, role_nodes};
+pub use policies::DEFAULT_POLICIES;
 pub use program::{LoadedPolicy, Program};
 pub use spec::{CallGrant, Manifest, ModuleRef, Origin, PeerGrant, PolicySpec, Section, Source, Verb};
-pub use values::{duration, is_dns_label, is_dns_name, parse_bytes, service_account};
-pub use warnings::warnings;
+pub use suggest::{closest, suggestion};
+pub use validate::from_text;
+pub use values::{Period, is_dns_label, is_dns_name, parse_bytes, service_account};
 
-/// Of `Controller` and `Test` documents.
-pub const API_VERSION: &str = "trimtab.dev/v1alpha1";
+// SHIM
+pub fn parse(value: &serde_json::Value, directory: &std::path::Path) -> Result<Manifest, FieldError> {
+    validate::parse(value, directory).map(|(manifest, _)| manifest)
+}

@@ -5,21 +5,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::parse::not_a_source;
-use super::values::inline;
-use super::{Manifest, Section, Source, Verb};
+use super::kinds::inline;
+use super::spec::{Manifest, Section, Source, Verb, not_a_source};
 use crate::model::{Fields, Kind, Role};
 
 const ANSWER_BYTES: usize = 1 << 20;
 
 impl Manifest {
     pub fn roles_of(&self, policy: &str) -> Vec<Role> {
-        let given = [
-            (Role::Predicate, self.sources.iter().any(|source| source.filters_with(policy))),
-            (Role::Mapper, self.sources.iter().any(|source| source.maps_with(policy))),
-            (Role::Reconciler, self.reconciler == policy),
-        ];
-        given.into_iter().filter_map(|(role, given)| given.then_some(role)).collect()
+        let given = self.assignments().into_iter().filter(|assignment| assignment.policy == policy);
+        Vec::from_iter(given.map(|assignment| assignment.role).collect::<BTreeSet<_>>())
     }
 
     /// The document that one of its policies is configured with.
@@ -72,7 +67,7 @@ pub struct Needs {
 
 #[derive(Deserialize)]
 #[serde(expecting = "an object such as {\"needs\": []}")]
-struct Answer {
+struct ConfigureAnswer {
     needs: Option<Vec<Need>>,
 }
 
@@ -82,30 +77,38 @@ struct Need {
     api_version: String,
     kind: String,
     fields: Option<Vec<String>>,
-    verbs: Option<Vec<String>>,
+    verbs: Option<Vec<Verb>>,
     changes: Option<bool>,
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum NeedsError {
+    #[error("the answer is past the limit of {ANSWER_BYTES} bytes")]
+    TooLong,
+    #[error(transparent)]
+    Malformed(#[from] serde_json::Error),
+    #[error("{0}")]
+    Field(String),
+}
+
 impl Needs {
-    pub fn parse(answer: &str) -> Result<Self, String> {
+    pub fn parse(answer: &str) -> Result<Self, NeedsError> {
         if answer.len() > ANSWER_BYTES {
-            return Err(format!("the answer is past the limit of {ANSWER_BYTES} bytes"));
+            return Err(NeedsError::TooLong);
         }
-        let answer: Answer = serde_json::from_str(answer).map_err(|cause| cause.to_string())?;
+        let answer: ConfigureAnswer = serde_json::from_str(answer)?;
         let mut needs = Self::default();
-        for need in answer.needs.unwrap_or_default() {
+        for need in answer.needs.into_iter().flatten() {
             let kind = Kind::new(&need.api_version, &need.kind);
             if let Some(paths) = need.fields {
-                let fields = Fields::parse(paths.iter().map(String::as_str))?;
+                let fields = Fields::parse(paths.iter().map(String::as_str))
+                    .map_err(|cause| NeedsError::Field(cause.to_string()))?;
                 needs.fields.entry(kind.clone()).or_insert_with(Fields::identity).add(&fields);
             }
             if need.changes == Some(true) {
                 needs.changes.insert(kind.clone());
             }
-            let verbs = needs.verbs.entry(kind).or_default();
-            for verb in need.verbs.unwrap_or_default() {
-                verbs.insert(Verb::parse(&verb)?);
-            }
+            needs.verbs.entry(kind).or_default().extend(need.verbs.into_iter().flatten());
         }
         Ok(needs)
     }

@@ -1,15 +1,16 @@
-//! A manifest's policies, and the roles that it gives them.
+//! Checks a manifest's policies, and keeps those to which it gives a role.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
-use serde_json::{Map, Value};
+use serde_json::json;
 
-use super::parse::source_nodes;
-use super::{ModuleRef, PolicySpec, values};
-use crate::manifest::yaml::{self, Error, Node};
-use crate::model::Role;
+use super::document::PolicyEntry;
+use super::field::{FieldError, ValuePath};
+use super::spec::{Manifest, ModuleRef, PolicySpec};
+use super::suggest::{closest, suggestion};
+use super::values::{Period, Scalar, parse_bytes};
 
 /// The policies that are built into the binary.
 pub const DEFAULT_POLICIES: [&str; 4] = ["status-loop", "pod-restart", "health-check", "pvc-retention"];
@@ -18,42 +19,41 @@ const POLICIES: usize = 100;
 const DEFAULT_MEMORY: usize = 64 << 20;
 const DEFAULT_TIME: Duration = Duration::from_secs(1);
 
-/// Each place where a policy is named for a role.
-pub fn role_nodes<'a>(spec: &Node<'a>) -> Result<Vec<(Role, Node<'a>)>, Error> {
-    let mut nodes = Vec::new();
-    for (_, source) in source_nodes(spec)? {
-        nodes.extend(source.list("predicates")?.into_iter().map(|node| (Role::Predicate, node)));
-        nodes.extend(source.get("mapper").map(|node| (Role::Mapper, node)));
-    }
-    nodes.extend(spec.get("reconciler").map(|node| (Role::Reconciler, node)));
-    Ok(nodes)
-}
-
-/// The policies that have a role.
-pub(super) fn parse(spec: &Node<'_>, directory: &Path) -> Result<BTreeMap<String, PolicySpec>, Error> {
+/// The policies that `wiring` names for a role, whether they are listed or default.
+pub fn with_roles(
+    entries: &BTreeMap<String, PolicyEntry>,
+    wiring: &Manifest,
+    directory: &Path,
+) -> Result<BTreeMap<String, PolicySpec>, FieldError> {
     let mut listed = BTreeMap::new();
-    for (name, node) in spec.optional("policies", Node::members)?.unwrap_or_default() {
+    for (name, entry) in entries {
+        let at = ValuePath::of(&["spec", "policies", name]);
         if listed.len() == POLICIES {
-            return Err(node.error(format!("more than the limit of {POLICIES} policies")));
+            return Err(at.error(format!("more than the limit of {POLICIES} policies")));
         }
-        listed.insert(name, policy(name, &node, directory)?);
+        listed.insert(name.as_str(), policy(name, entry, directory, &at)?);
     }
     let mut used = BTreeMap::new();
-    for (_, node) in role_nodes(spec)? {
-        let name = node.text()?;
+    for assignment in wiring.assignments() {
+        let name = assignment.policy;
         let policy = match listed.get(name) {
             _ if used.contains_key(name) => continue,
             Some(policy) => policy.clone(),
-            None if DEFAULT_POLICIES.contains(&name) => with_defaults(ModuleRef::Builtin(name.to_owned())),
-            None => return Err(node.error(unknown(name, listed.keys().copied().chain(DEFAULT_POLICIES).collect()))),
+            None if DEFAULT_POLICIES.contains(&name) => {
+                policy(name, &PolicyEntry::default(), directory, &assignment.path)?
+            }
+            None => {
+                let known = Vec::from_iter(listed.keys().copied().chain(DEFAULT_POLICIES));
+                return Err(assignment.path.error(unknown(name, &known)));
+            }
         };
         used.insert(name.to_owned(), policy);
     }
     Ok(used)
 }
 
-fn unknown(name: &str, known: Vec<&str>) -> String {
-    match yaml::closest(name.trim_start_matches("builtin:"), &known) {
+fn unknown(name: &str, known: &[&str]) -> String {
+    match closest(name.trim_start_matches("builtin:"), known) {
         Some(meant) => format!("no policy is named `{name}`; did you mean `{meant}`?"),
         None => format!(
             "no policy is named `{name}` (there are {}); add to spec:\npolicies:\n  {name}: {{module: {name}.wasm}}",
@@ -62,59 +62,55 @@ fn unknown(name: &str, known: Vec<&str>) -> String {
     }
 }
 
-fn with_defaults(module: ModuleRef) -> PolicySpec {
-    let config = Value::Object(Map::new());
-    PolicySpec { module, sha256: None, config, memory_bytes: DEFAULT_MEMORY, time: DEFAULT_TIME, reuse: false }
-}
-
-fn policy(name: &str, node: &Node<'_>, directory: &Path) -> Result<PolicySpec, Error> {
+fn policy(name: &str, entry: &PolicyEntry, directory: &Path, at: &ValuePath) -> Result<PolicySpec, FieldError> {
     if name.is_empty() || name.len() > 63 || !name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c)) {
-        return Err(node.error("a policy's name is at most 63 letters, digits, dashes, underscores and dots"));
+        return Err(at.error("a policy's name is at most 63 letters, digits, dashes, underscores and dots"));
     }
-    node.only(&["module", "sha256", "config", "limits", "reuse"])?;
-    let mut policy = with_defaults(match node.get("module") {
-        None if DEFAULT_POLICIES.contains(&name) => ModuleRef::Builtin(name.to_owned()),
-        _ => node.require("module")?.text_as(|text| module(text, directory))?,
-    });
-    policy.sha256 = node.optional("sha256", |node| node.text_as(sha256))?;
-    policy.reuse = node.optional("reuse", Node::boolean)?.unwrap_or(false);
-    if let Some(config) = node.get("config") {
-        policy.config = config.value().clone();
-    }
-    if let Some(limits) = node.get("limits") {
-        limits.only(&["memory", "time"])?;
-        policy.memory_bytes = limits.optional("memory", memory)?.unwrap_or(DEFAULT_MEMORY);
-        policy.time = limits.optional("time", time)?.unwrap_or(DEFAULT_TIME);
-    }
-    Ok(policy)
+    Ok(PolicySpec {
+        module: match &entry.module {
+            Some(text) => module(text, directory, &at.member("module"))?,
+            None if DEFAULT_POLICIES.contains(&name) => ModuleRef::Builtin(name.to_owned()),
+            None => return Err(at.error("`module` is missing")),
+        },
+        sha256: entry.sha256.as_deref().map(|text| sha256(text, &at.member("sha256"))).transpose()?,
+        config: entry.config.clone().unwrap_or_else(|| json!({})),
+        memory_bytes: memory(entry.limits.memory.as_ref(), &at.member("limits").member("memory"))?,
+        time: time(entry.limits.time, &at.member("limits").member("time"))?,
+        reuse: entry.reuse.unwrap_or(false),
+    })
 }
 
-fn module(text: &str, directory: &Path) -> Result<ModuleRef, String> {
+fn module(text: &str, directory: &Path, at: &ValuePath) -> Result<ModuleRef, FieldError> {
     match text.strip_prefix("builtin:") {
         Some(name) if DEFAULT_POLICIES.contains(&name) => Ok(ModuleRef::Builtin(name.to_owned())),
         Some(name) => {
-            Err(format!("no default policy is named `{name}`; {}", yaml::suggestion(name, &DEFAULT_POLICIES)))
+            Err(at.error(format!("no default policy is named `{name}`; {}", suggestion(name, &DEFAULT_POLICIES))))
         }
         None if text.is_empty() || text.contains("://") => {
-            Err("expected the path of a file, or builtin:NAME; trimtab downloads nothing".to_owned())
+            Err(at.error("expected the path of a file, or builtin:NAME; trimtab downloads nothing"))
         }
         None => Ok(ModuleRef::File(directory.join(text))),
     }
 }
 
-fn sha256(text: &str) -> Result<String, String> {
-    let digits = text.strip_prefix("sha256:").unwrap_or(text);
-    let valid = digits.len() == 64 && digits.chars().all(|c| c.is_ascii_hexdigit());
-    valid.then(|| digits.to_ascii_lowercase()).ok_or_else(|| "expected 64 hexadecimal digits".to_owned())
+fn sha256(text: &str, at: &ValuePath) -> Result<String, FieldError> {
+    let digest: Result<[u8; 32], _> = hex::FromHex::from_hex(text.strip_prefix("sha256:").unwrap_or(text));
+    digest.map(hex::encode).map_err(|_| at.error("expected 64 hexadecimal digits"))
 }
 
-fn memory(node: &Node<'_>) -> Result<usize, Error> {
-    let bytes = Some(values::bytes(node)?).filter(|bytes| (64 << 10..=4 << 30).contains(bytes));
-    bytes.map(|bytes| bytes as usize).ok_or_else(|| node.error("expected a size from 64Ki to 4Gi"))
+fn memory(written: Option<&Scalar>, at: &ValuePath) -> Result<usize, FieldError> {
+    let Some(Scalar(text)) = written else { return Ok(DEFAULT_MEMORY) };
+    match parse_bytes(text) {
+        Some(bytes) if (64 << 10..=4 << 30).contains(&bytes) => Ok(bytes as usize),
+        Some(_) => Err(at.error("expected a size from 64Ki to 4Gi")),
+        None => Err(at.error("expected a size such as 64Mi or 1Gi")),
+    }
 }
 
-fn time(node: &Node<'_>) -> Result<Duration, Error> {
-    let allowed = Duration::from_millis(1)..=Duration::from_secs(600);
-    let time = Some(values::duration(node)?).filter(|time| allowed.contains(time));
-    time.ok_or_else(|| node.error("expected a time from 1ms to 10m"))
+fn time(written: Option<Period>, at: &ValuePath) -> Result<Duration, FieldError> {
+    match written {
+        None => Ok(DEFAULT_TIME),
+        Some(Period(time)) if (Duration::from_millis(1)..=Duration::from_secs(600)).contains(&time) => Ok(time),
+        Some(_) => Err(at.error("expected a time from 1ms to 10m")),
+    }
 }

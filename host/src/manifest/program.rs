@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::Manifest;
+use super::spec::Manifest;
 use crate::model::{Fields, Kind, Policy};
 
 /// Everything that one version of a controller decides with.

@@ -8,7 +8,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use super::{Manifest, Source, Verb, kinds};
+use super::kinds;
+use super::spec::{Manifest, Source, Verb};
 use crate::model::Kind;
 
 const GROUP: &str = "rbac.authorization.k8s.io";
@@ -16,7 +17,7 @@ const GROUP: &str = "rbac.authorization.k8s.io";
 /// A service account's namespace and name.
 pub type Account = (String, String);
 
-pub struct Settings {
+pub struct RbacSettings {
     /// Of the roles and bindings.
     pub name: String,
     /// The host's own.
@@ -30,14 +31,14 @@ pub struct Settings {
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-struct Resource {
+struct RuleTarget {
     group: String,
     name: String,
     /// Confines the rule to one object.
     object: Option<String>,
 }
 
-impl Resource {
+impl RuleTarget {
     fn new(group: &str, name: &str) -> Self {
         Self { group: group.to_owned(), name: name.to_owned(), object: None }
     }
@@ -45,17 +46,17 @@ impl Resource {
 
 /// One account's verbs, by namespace. `None` is the whole cluster.
 #[derive(Default)]
-struct Rights(BTreeMap<Option<String>, BTreeMap<Resource, BTreeSet<&'static str>>>);
+struct Rights(BTreeMap<Option<String>, BTreeMap<RuleTarget, BTreeSet<&'static str>>>);
 
 /// Roles and their bindings.
-pub fn objects(manifests: &[Manifest], settings: &Settings) -> Vec<Value> {
+pub fn objects(manifests: &[Manifest], settings: &RbacSettings) -> Vec<Value> {
     let mut host = Rights::default();
     let mut impersonated = BTreeMap::<&Account, Rights>::new();
     for manifest in manifests {
         let outlives = settings.outlive_namespaces && !stranded_kinds(manifest, &settings.cluster_scoped).is_empty();
         let rights = match &manifest.service_account {
             Some(account @ (namespace, name)) => {
-                let accounts = Resource { object: Some(name.clone()), ..Resource::new("", "serviceaccounts") };
+                let accounts = RuleTarget { object: Some(name.clone()), ..RuleTarget::new("", "serviceaccounts") };
                 host.allow(std::slice::from_ref(namespace), &accounts, &["impersonate"]);
                 if outlives && manifest.sources.iter().any(|source| source.namespaces.contains(namespace)) {
                     host.allow(&[], &accounts, &["impersonate"]);
@@ -69,10 +70,10 @@ pub fn objects(manifests: &[Manifest], settings: &Settings) -> Vec<Value> {
         }
     }
     if let Some((namespace, name)) = &settings.lease {
-        let (home, leases) = (std::slice::from_ref(namespace), Resource::new("coordination.k8s.io", "leases"));
+        let (home, leases) = (std::slice::from_ref(namespace), RuleTarget::new("coordination.k8s.io", "leases"));
         // RBAC cannot confine `create` to one name.
         host.allow(home, &leases, &["create"]);
-        host.allow(home, &Resource { object: name.clone(), ..leases }, &["get", "update"]);
+        host.allow(home, &RuleTarget { object: name.clone(), ..leases }, &["get", "update"]);
     }
     let mut objects = host.objects(&settings.name, &settings.account);
     for (account @ (namespace, name), rights) in impersonated {
@@ -105,7 +106,7 @@ fn is_namespaced(kind: &Kind, cluster_scoped: &[String]) -> bool {
 
 impl Rights {
     /// No namespaces means the whole cluster.
-    fn allow(&mut self, namespaces: &[String], resource: &Resource, verbs: &[&'static str]) {
+    fn allow(&mut self, namespaces: &[String], resource: &RuleTarget, verbs: &[&'static str]) {
         let scopes = if namespaces.is_empty() { vec![None] } else { namespaces.iter().cloned().map(Some).collect() };
         for scope in scopes {
             self.0.entry(scope).or_default().entry(resource.clone()).or_default().extend(verbs);
@@ -116,14 +117,14 @@ impl Rights {
     ///
     /// With `outlives`, they hold in the whole cluster. That goes for every source, since a controller starts only
     /// when it can list them all, and its cleanup may write any of them before the finalizer comes off.
-    fn allow_source(&mut self, manifest: &Manifest, source: &Source, settings: &Settings, outlives: bool) {
+    fn allow_source(&mut self, manifest: &Manifest, source: &Source, settings: &RbacSettings, outlives: bool) {
         let kind = &source.kind;
         let namespaced = is_namespaced(kind, &settings.cluster_scoped);
         let namespaces = if namespaced { source.namespaces.as_slice() } else { &[] };
         let plural = manifest.sources_of(kind).find_map(|source| source.resource.clone());
         let plural = plural.unwrap_or_else(|| kinds::plural(kind));
         let mut allow = |subresource: &str, verbs: &[&'static str]| {
-            let resource = Resource::new(kind.group(), &format!("{plural}{subresource}"));
+            let resource = RuleTarget::new(kind.group(), &format!("{plural}{subresource}"));
             for &verb in verbs {
                 // Nobody can create in a namespace that is being deleted, so that right need not outlive it.
                 self.allow(if outlives && verb != "create" { &[] } else { namespaces }, &resource, &[verb]);
@@ -152,7 +153,7 @@ impl Rights {
         }
 
         let of_events = if namespaced { namespaces } else { &["default".to_owned()] };
-        self.allow(of_events, &Resource::new("", "events"), &["create", "get", "patch"]);
+        self.allow(of_events, &RuleTarget::new("", "events"), &["create", "get", "patch"]);
     }
 
     fn objects(&self, name: &str, (home, account): &Account) -> Vec<Value> {

@@ -1,13 +1,18 @@
 //! A controller's manifest once it has been read and found consistent.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::model::{FieldSelector, Kind, Object, Selector};
+use super::field::ValuePath;
+use super::kinds::inline;
+use super::suggest::suggestion;
+use crate::model::{FieldSelector, Kind, Object, Role, Selector};
 
 /// Equal manifests mean the same, wherever in their file they stand.
 #[derive(Clone, Debug, PartialEq)]
@@ -44,6 +49,46 @@ impl Manifest {
     pub fn allows(&self, kind: &Kind, verb: Verb) -> bool {
         self.writes.get(kind).is_some_and(|verbs| verbs.contains(&verb))
     }
+
+    /// Each with where it stands in the document.
+    pub(super) fn sources_with_paths(&self) -> impl Iterator<Item = (ValuePath, &Source)> {
+        let spec = ValuePath::of(&["spec"]);
+        let under = |section| self.sources.iter().filter(move |source| source.section == section);
+        let primary = self.primary().map(|source| (spec.member("for"), source));
+        let watches = spec.items("watches", under(Section::Watches));
+        primary.into_iter().chain(watches).chain(spec.items("reads", under(Section::Reads)))
+    }
+
+    /// Each place where a policy is named for a role. Loading knows of roles from this alone.
+    pub(super) fn assignments(&self) -> Vec<Assignment<'_>> {
+        let mut assignments = Vec::new();
+        for (at, source) in self.sources_with_paths() {
+            for (path, policy) in at.items("predicates", &source.predicates) {
+                assignments.push(Assignment { role: Role::Predicate, policy, path });
+            }
+            if let Some(policy) = &source.mapper {
+                assignments.push(Assignment { role: Role::Mapper, policy, path: at.member("mapper") });
+            }
+        }
+        let path = ValuePath::of(&["spec", "reconciler"]);
+        assignments.push(Assignment { role: Role::Reconciler, policy: &self.reconciler, path });
+        assignments
+    }
+}
+
+pub(super) struct Assignment<'a> {
+    pub role: Role,
+    pub policy: &'a str,
+    pub path: ValuePath,
+}
+
+/// Says that a kind is not a source, and how to make it one.
+pub(super) fn not_a_source(kind: &Kind, sources: &[Source]) -> String {
+    let listed = match sources.iter().find(|source| source.kind.kind.eq_ignore_ascii_case(&kind.kind)) {
+        Some(alike) => format!(" (`{}` is)", alike.kind),
+        None => String::new(),
+    };
+    format!("`{kind}` is not a source{listed}; add to spec:\nreads:\n  - {}", inline(kind, ""))
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -57,11 +102,20 @@ pub struct PolicySpec {
     pub reuse: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum ModuleRef {
     Builtin(String),
     /// Already joined to the manifest's directory.
     File(PathBuf),
+}
+
+impl fmt::Display for ModuleRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Builtin(name) => write!(f, "builtin:{name}"),
+            Self::File(path) => write!(f, "{}", path.display()),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -101,18 +155,50 @@ impl Source {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", try_from = "String")]
+#[schemars(!try_from)]
 pub enum Verb {
+    /// Use server-side apply.
     Apply,
+    /// Create objects.
     Create,
+    /// Patch the main resource.
     Patch,
+    /// Delete objects.
     Delete,
+    /// Evict a Pod.
     Evict,
+    /// Write `status`, conditions included.
     Status,
+    /// Patch the scale subresource.
     Scale,
+    /// Add and remove finalizers.
     Finalizers,
+    /// Change owner references in an apply, create or patch.
     Own,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum VerbError {
+    #[error("`{0}` needs no verb: every source can be read")]
+    Read(String),
+    #[error("there is no verb `update`; use `apply` or `patch`")]
+    Update,
+    #[error("unknown verb `{0}`; {advice}", advice = suggestion(.0, &Verb::ALL.map(Verb::name)))]
+    Unknown(String),
+}
+
+impl TryFrom<String> for Verb {
+    type Error = VerbError;
+
+    fn try_from(text: String) -> Result<Self, VerbError> {
+        Self::ALL.into_iter().find(|verb| verb.name() == text).ok_or(match text.as_str() {
+            "get" | "list" | "watch" => VerbError::Read(text),
+            "update" => VerbError::Update,
+            _ => VerbError::Unknown(text),
+        })
+    }
 }
 
 impl Verb {
@@ -127,17 +213,6 @@ impl Verb {
         Self::Finalizers,
         Self::Own,
     ];
-
-    pub fn parse(text: &str) -> Result<Self, String> {
-        Self::ALL.into_iter().find(|verb| verb.name() == text).ok_or_else(|| match text {
-            "get" | "list" | "watch" => format!("`{text}` needs no verb: every source can be read"),
-            "update" => "there is no verb `update`; use `apply` or `patch`".to_owned(),
-            _ => format!(
-                "unknown verb `{text}`; {}",
-                crate::manifest::yaml::suggestion(text, &Self::ALL.map(Self::name))
-            ),
-        })
-    }
 
     pub fn name(self) -> &'static str {
         match self {
@@ -185,16 +260,26 @@ pub struct Origin {
     pub port: u16,
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("an origin is http:// or https://, a host and an optional port, and nothing else")]
+pub struct OriginError;
+
+// SHIM
+impl From<OriginError> for String {
+    fn from(error: OriginError) -> Self {
+        error.to_string()
+    }
+}
+
 impl Origin {
-    pub fn parse(text: &str) -> Result<Self, String> {
-        let problem = || "an origin is http:// or https://, a host and an optional port, and nothing else".to_owned();
-        let uri: http::Uri = text.parse().map_err(|_| problem())?;
+    pub fn parse(text: &str) -> Result<Self, OriginError> {
+        let uri: http::Uri = text.parse().map_err(|_| OriginError)?;
         let https = match uri.scheme_str() {
             Some("https") => true,
             Some("http") => false,
-            _ => return Err(problem()),
+            _ => return Err(OriginError),
         };
-        let authority = uri.authority().ok_or_else(problem)?;
+        let authority = uri.authority().ok_or(OriginError)?;
         let port = match authority.as_str().strip_prefix(authority.host()) {
             Some("") => Some(if https { 443 } else { 80 }),
             Some(_) => authority.port_u16().filter(|port| *port != 0),
@@ -202,8 +287,8 @@ impl Origin {
         };
         let host = authority.host().trim_matches(['[', ']']).to_ascii_lowercase();
         if host.is_empty() || uri.path() != "/" || text.contains(['?', '#', '@']) {
-            return Err(problem());
+            return Err(OriginError);
         }
-        Ok(Self { https, host, port: port.ok_or_else(problem)? })
+        Ok(Self { https, host, port: port.ok_or(OriginError)? })
     }
 }

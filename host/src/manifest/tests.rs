@@ -5,7 +5,7 @@ use rand::prelude::*;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::manifest::yaml::{self, Document, Limits};
+use crate::manifest::yaml::{self, Document, FileLimits};
 use crate::model::{Fields, Kind, Selector};
 
 /// `spec` starts on line 5.
@@ -13,11 +13,13 @@ fn document(spec: &str) -> Document {
     let indented = spec.replace('\n', "\n  ");
     let text =
         format!("apiVersion: {API_VERSION}\nkind: Controller\nmetadata: {{name: a, uid: x}}\nspec:\n  {indented}");
-    yaml::read(text.as_bytes(), Limits::MANIFEST).unwrap().remove(0)
+    yaml::read(text.as_bytes(), FileLimits::MANIFEST).unwrap().remove(0)
 }
 
 fn read(spec: &str) -> Result<Manifest, String> {
-    parse(&document(spec).root(), Path::new("dir")).map_err(|error| error.to_string())
+    let document = document(spec);
+    let parsed = validate::parse(document.value(), Path::new("dir"));
+    parsed.map(|(manifest, _)| manifest).map_err(|error| document.locate(error).to_string())
 }
 
 /// `more` starts on line 7.
@@ -84,10 +86,10 @@ fn every_form_of_a_selector_means_the_same() {
     let labels = |form: &str| {
         minimal(&format!("reads: [{{apiVersion: v1, kind: Pod, labels: {form}}}]")).map(|m| m.sources[1].labels.clone())
     };
-    assert_eq!(labels("{a: b}"), Selector::parse("a=b"));
+    assert_eq!(labels("{a: b}").unwrap(), Selector::parse("a=b").unwrap());
     let expressions = "[{key: c, operator: NotIn, values: [d, e]}, {key: f, operator: DoesNotExist}]";
     let form = format!("{{matchLabels: {{a: b}}, matchExpressions: {expressions}}}");
-    assert_eq!(labels(&form), Selector::parse("a=b,c notin (d,e),!f"));
+    assert_eq!(labels(&form).unwrap(), Selector::parse("a=b,c notin (d,e),!f").unwrap());
     assert!(labels("{matchLabels: {a: 'b,c'}}").unwrap_err().contains("not a label name or value"));
     assert!(labels("{matchLabel: {a: b}}").unwrap_err().contains("did you mean `matchLabels`"));
 }
@@ -121,6 +123,11 @@ fn a_mistake_is_refused_with_its_line_and_cause() {
         ("policies: {a: {module: a.wasm, sha256: abc}}", "64 hexadecimal digits"),
         ("policies: {a: {module: a.wasm, limits: {memory: 64MB}}}", "such as 64Mi"),
         ("policies: {a: {module: a.wasm, limits: {time: 5}}}", "such as 500ms"),
+        ("policies: {a: {module: a.wasm, reuse: 'true'}}", "spec.policies.a.reuse: expected true or false, found text"),
+        ("reads: [[v1, Pod]]", "spec.reads[0]: expected a map, found a list"),
+        ("reads: [{kind: Pod}]", "spec.reads[0]: `apiVersion` is missing"),
+        ("serviceAccount: {name: a, namspace: b}", "spec.serviceAccount.namspace: unknown field; did you mean"),
+        ("x-anchor: 1", "spec.x-anchor: unknown field"),
         ("workers: 0", "from 1 to 1024"),
         ("serviceAccount: operator", "NAMESPACE:NAME"),
     ];
@@ -129,6 +136,15 @@ fn a_mistake_is_refused_with_its_line_and_cause() {
         assert!(refusal.starts_with("7:") && refusal.contains(cause), "{more} gave {refusal}");
     }
     assert!(read("reconciler: health-check").unwrap_err().contains("nothing would wake"));
+}
+
+#[test]
+fn a_value_of_the_wrong_type_is_never_quoted() {
+    for more in
+        ["reads: hunter2", "reads: [hunter2]", "policies: hunter2", "workers: hunter2", "calls: [{pod: hunter2}]"]
+    {
+        assert!(!minimal(more).unwrap_err().contains("hunter2"), "{more}");
+    }
 }
 
 #[test]
@@ -150,9 +166,9 @@ fn a_damaged_manifest_is_read_or_refused_with_a_line() {
             b'$' => bytes.truncate(at),
             byte => bytes[at] = byte,
         }
-        let parse_all =
-            |documents: Vec<Document>| documents.iter().try_for_each(|one| parse(&one.root(), Path::new("")).map(drop));
-        if let Err(error) = yaml::read(&bytes, Limits::MANIFEST).and_then(parse_all) {
+        let parse = |one: &Document| validate::parse(one.value(), Path::new("")).map_err(|error| one.locate(error));
+        let parse_all = |documents: Vec<Document>| documents.iter().try_for_each(|one| parse(one).map(drop));
+        if let Err(error) = yaml::read(&bytes, FileLimits::MANIFEST).and_then(parse_all) {
             assert!(error.position.is_some_and(|position| position.line > 0), "{error}");
             refused += 1;
         }
@@ -201,11 +217,11 @@ fn changes_can_be_asked_only_of_a_kind_that_has_events_and_is_no_secret() {
 
 #[test]
 fn idle_policies_and_wide_grants_are_warned_of() {
-    let found = warnings(&read(FULL).unwrap(), &document(FULL).root().nearest(&["spec"])).unwrap();
+    let (_, found) = validate::parse(document(FULL).value(), Path::new("")).unwrap();
     let expected = ["has no role", "every Secret in cart, shop", "any service account", "amounts to `delete`"];
     assert_eq!(found.len(), expected.len(), "{found:?}");
     for (warning, cause) in found.iter().zip(expected) {
-        assert!(warning.message.contains(cause), "{warning}");
+        assert!(warning.cause.contains(cause), "{warning}");
     }
 }
 

@@ -1,50 +1,50 @@
 //! What a valid manifest may not mean to say.
 
-use super::policies::role_nodes;
-use super::{Manifest, Source, Verb, rbac};
-use crate::manifest::yaml::{Error, Node};
+use super::document::ControllerSpec;
+use super::field::{FieldError, ValuePath};
+use super::rbac;
+use super::spec::{Manifest, Source, Verb};
 use crate::model::Kind;
 
-/// Idle policies, and grants that amount to more than they seem. `spec` is what `manifest` was read from.
-pub fn warnings(manifest: &Manifest, spec: &Node<'_>) -> Result<Vec<Error>, Error> {
-    let mut warnings = Vec::new();
-    let roles = role_nodes(spec)?;
-    for (name, node) in spec.optional("policies", Node::members)?.unwrap_or_default() {
-        if !roles.iter().any(|(_, role)| role.value() == name) {
-            warnings.push(node.error("this policy has no role, so it is not loaded"));
+/// Idle policies, and grants that amount to more or less than they seem. `spec` is what `manifest` was made from.
+pub fn warnings(manifest: &Manifest, spec: &ControllerSpec) -> Vec<FieldError> {
+    let (at, mut warnings) = (ValuePath::of(&["spec"]), Vec::new());
+    for name in spec.policies.keys() {
+        if !manifest.policies.contains_key(name) {
+            warnings.push(at.member("policies").member(name).error("this policy has no role, so it is not loaded"));
         }
     }
-    for (source, (_, node)) in manifest.sources.iter().zip(super::parse::source_nodes(spec)?) {
-        warnings.extend(reading(source).map(|cause| node.error(cause)));
-    }
-    for node in spec.list("writes")? {
-        let kind = super::values::kind(&node)?;
-        let verbs = node.list("verbs")?.iter().map(|verb| verb.text_as(Verb::parse)).collect::<Result<Vec<_>, _>>()?;
-        if verbs.iter().any(|verb| matches!(verb, Verb::Apply | Verb::Create | Verb::Patch)) {
-            let cause = |power| format!("whoever can write a {} can {power}", kind.kind);
-            warnings.extend(power_of_writing(&kind).map(|power| node.error(cause(power))));
+    for (at, source) in manifest.sources_with_paths() {
+        if source.kind.is_secret() {
+            warnings.push(at.error(reach_of_secrets(source)));
         }
-        if verbs.contains(&Verb::Own) && !manifest.allows(&kind, Verb::Delete) {
-            warnings.push(
-                node.error(format!("`own` amounts to `delete`: a {} is collected once its owners are gone", kind.kind)),
-            );
+    }
+    for (at, entry) in at.items("writes", &spec.writes) {
+        let (kind, name) = (Kind::new(&entry.api_version, &entry.kind), &entry.kind);
+        let edits = entry.verbs.iter().any(|verb| matches!(verb, Verb::Apply | Verb::Create | Verb::Patch));
+        if edits && let Some(power) = power_of_writing(&kind) {
+            warnings.push(at.error(format!("whoever can write a {name} can {power}")));
+        }
+        if entry.verbs.contains(&Verb::Own) && !manifest.allows(&kind, Verb::Delete) {
+            warnings
+                .push(at.error(format!("`own` amounts to `delete`: a {name} is collected once its owners are gone")));
         }
     }
     let stranded = rbac::stranded_kinds(manifest, &[]);
     if !stranded.is_empty() {
-        warnings.push(spec.nearest(&["writes"]).error(rbac::stranding_warning(&stranded)));
+        warnings.push(at.member("writes").error(rbac::stranding_warning(&stranded)));
     }
-    Ok(warnings)
+    warnings
 }
 
-fn reading(source: &Source) -> Option<String> {
+fn reach_of_secrets(source: &Source) -> String {
     let reach = match source.namespaces.as_slice() {
         [] => "the cluster".to_owned(),
         namespaces => namespaces.join(", "),
     };
     let advice =
         if source.cache { "; `cache: false` under `reads` needs `get` alone, and keeps none in memory" } else { "" };
-    source.kind.is_secret().then(|| format!("this needs access to every Secret in {reach}, tokens included{advice}"))
+    format!("this needs access to every Secret in {reach}, tokens included{advice}")
 }
 
 fn power_of_writing(kind: &Kind) -> Option<&'static str> {

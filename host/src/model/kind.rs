@@ -3,10 +3,11 @@
 use std::fmt;
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// A kind as a manifest names it.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Kind {
     pub api_version: Arc<str>,
@@ -75,7 +76,8 @@ impl KindInfo {
 /// A unit of work, and an object's address within its kind. Written `namespace/name` or `name`.
 ///
 /// One allocation holds both parts. The NUL between them makes keys sort by namespace, then name.
-#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord, JsonSchema)]
+#[schemars(with = "KeyForm", description = "`namespace/name`, or `name`.")]
 pub struct Key(Arc<str>);
 
 impl Key {
@@ -140,7 +142,7 @@ impl fmt::Debug for Key {
 }
 
 /// The text form, or a pair where the namespace holds a slash and the text would be ambiguous.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "a key such as shop/web")]
 enum KeyForm {
     Text(String),

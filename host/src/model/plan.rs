@@ -2,12 +2,13 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Key, Kind, Request};
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct Target {
     #[serde(flatten)]
     pub kind: Kind,
@@ -179,7 +180,7 @@ mod condition_status {
 }
 
 /// A write that the API server refused.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Refusal {
     pub target: Target,
     pub code: u16,
@@ -188,6 +189,11 @@ pub struct Refusal {
 }
 
 impl Refusal {
+    /// Policies and recordings have the code 0 where no status came, as when the host would not send the write.
+    pub fn is_from_server(&self) -> bool {
+        self.code != 0
+    }
+
     /// The message for anyone but the policy. The server quotes the values that it rejects.
     pub fn public_message(&self) -> &str {
         let may_quote_data = self.target.kind.is_secret() && !matches!(self.code, 0 | 401 | 403 | 404 | 429);

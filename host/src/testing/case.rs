@@ -1,25 +1,32 @@
-//! A `Test` document. `docs/testing.md` is its reference.
+//! A case that is ready to run: its parts agree, and its files have been read. `docs/testing.md` is its reference.
 
+use std::fmt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use hex::FromHex;
 use serde_json::Value;
 
+use super::document::{AttemptEntry, CaseDocument, EventEntry, STEPS, StepEntry};
 use super::expect::Expect;
 use super::http::Script;
-use super::refuse::Rule;
+use super::objects::{Objects, WithKind};
+use super::patterns::{EventExpect, PlanExpect, SettleExpect};
+use super::refuse::RefusalRule;
 use super::server::Kinds;
+use super::span::ClockSpan;
 use crate::decide::{Attempt, Seed};
-use crate::manifest::duration;
-use crate::manifest::yaml::{self, Error, Node};
-use crate::model::{FieldPath, Key, limits};
+use crate::manifest::decode::{decode, decode_document};
+use crate::manifest::forms::TextOr;
+use crate::manifest::yaml::Document;
+use crate::manifest::{FieldError, ValuePath};
+use crate::model::{FieldPath, Key};
 
 /// 2026-01-01T00:00:00Z.
 const USUAL_START_MS: u64 = 1_767_225_600_000;
 const USUAL_WINDOW: Duration = Duration::from_secs(60);
-const STEPS: [&str; 9] = ["event", "reconcile", "settle", "create", "patch", "delete", "advance", "refuse", "restart"];
 
-pub struct Case {
+pub struct TestCase {
     pub manifests: Vec<PathBuf>,
     pub controller: Option<String>,
     pub now_ms: u64,
@@ -29,185 +36,208 @@ pub struct Case {
     pub given: Vec<(u32, Value)>,
     pub http: Vec<Script>,
     pub may_differ: Vec<FieldPath>,
-    pub steps: Vec<Step>,
+    pub steps: Vec<CaseStep>,
 }
 
-pub struct Step {
-    pub line: u32,
-    pub name: &'static str,
+pub struct CaseStep {
+    pub label: StepLabel,
     pub act: Act,
     pub expect: Expect,
 }
 
+/// How messages name a step.
+#[derive(Clone, Copy, Debug)]
+pub struct StepLabel {
+    line: u32,
+    index: usize,
+    name: &'static str,
+}
+
+impl fmt::Display for StepLabel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "line {}: step {} ({})", self.line, self.index + 1, self.name)
+    }
+}
+
 pub enum Act {
-    Event { before: Option<Value>, after: Option<Value>, asked: Asked },
-    Reconcile { key: Key, attempt: Attempt, asked: Asked },
+    Event { before: Option<Value>, after: Option<Value>, addressee: Addressee },
+    Reconcile { key: Key, attempt: Attempt, addressee: Addressee },
     Settle(Duration),
     Create(Vec<Value>),
     Patch(Vec<Value>),
     Delete(Vec<Value>),
     Advance(Duration),
-    Refuse(Vec<Rule>),
+    Refuse(Vec<RefusalRule>),
     Restart,
 }
 
 /// Who is asked for a single decision, and with what randomness.
-pub struct Asked {
+pub struct Addressee {
     pub controller: Option<String>,
     pub seed: Option<Seed>,
 }
 
-impl Case {
-    pub fn parse(root: &Node<'_>, file: &Path) -> Result<Self, Error> {
-        let directory = file.parent().unwrap_or(Path::new(""));
-        only_with_anchors(root, &["apiVersion", "kind", "metadata", "spec"])?;
-        root.require("metadata")?.require("name")?.text()?;
-        let spec = root.require("spec")?;
-        let known = ["manifest", "controller", "now", "seed", "given", "clusterScoped", "http", "mayDiffer", "steps"];
-        only_with_anchors(&spec, &known)?;
+impl TestCase {
+    pub fn new(document: &Document, file: &Path) -> Result<Self, FieldError> {
+        let CaseDocument { spec, .. } = decode_document(document.value(), 2)?;
+        let (at, directory) = (ValuePath::of(&["spec"]), file.parent().unwrap_or(Path::new("")));
 
-        let paths = |node: &Node<'_>| one_or_more(node)?.iter().map(|path| Ok(directory.join(path.text()?))).collect();
-        let mut given = Vec::new();
-        for node in spec.get("given").as_ref().map_or(Ok(Vec::new()), one_or_more)? {
-            given.extend(objects(&node, directory)?.into_iter().map(|object| (node.position().line, object)));
-        }
+        let given = given(spec.given, document, directory, &at)?;
         let mut kinds = Kinds::default();
-        given.iter().for_each(|(_, object)| kinds.learn(object));
-        kinds.cluster_scoped = each(&spec, "clusterScoped", kind_name)?;
-        let steps = each(&spec, "steps", |step| Step::parse(step, directory))?;
-        if steps.iter().all(|step| step.expect.is_empty()) {
-            return Err(spec.nearest(&["steps"]).error("this case expects nothing; give a step an `expect`"));
+        for (_, object) in &given {
+            kinds.learn(object);
         }
+        kinds.cluster_scoped = spec.cluster_scoped.iter().map(kind_name).collect();
+
+        let mut steps = Vec::new();
+        for (at, entry) in at.items("steps", spec.steps) {
+            let label =
+                StepLabel { line: document.position(&at).line, index: steps.len(), name: name_of(&entry, &at)? };
+            steps.push(CaseStep::new(label, entry, directory, &at)?);
+        }
+        if steps.iter().all(|step| step.expect.is_empty()) {
+            return Err(at.member("steps").error("this case expects nothing; give a step an `expect`"));
+        }
+
+        let http = at.items("http", spec.http).map(|(at, entry)| Script::new(entry, &at));
+        let may_differ = at.items("mayDiffer", &spec.may_differ);
+        let may_differ = may_differ.map(|(at, text)| FieldPath::parse(text).map_err(|cause| at.error(cause)));
         Ok(Self {
-            manifests: spec.optional("manifest", paths)?.unwrap_or_else(|| vec![file.to_owned()]),
-            controller: text(&spec, "controller")?,
-            now_ms: spec.optional("now", |node| node.text_as(unix_ms))?.unwrap_or(USUAL_START_MS),
-            seed: spec.optional("seed", |node| node.parse())?.unwrap_or(0),
+            manifests: match spec.manifest {
+                Some(paths) => paths.into_items(&at).iter().map(|(_, path)| directory.join(path)).collect(),
+                None => vec![file.to_owned()],
+            },
+            controller: spec.controller,
+            now_ms: spec.now.map_or(Ok(USUAL_START_MS), |text| unix_ms(&text, &at.member("now")))?,
+            seed: spec.seed.unwrap_or(0),
             kinds,
             given,
-            http: each(&spec, "http", Script::parse)?,
-            may_differ: each(&spec, "mayDiffer", |node| node.text_as(FieldPath::parse))?,
+            http: http.collect::<Result<_, _>>()?,
+            may_differ: may_differ.collect::<Result<_, _>>()?,
             steps,
         })
     }
 }
 
-impl Step {
-    fn parse(node: &Node<'_>, directory: &Path) -> Result<Self, Error> {
-        node.only(&[&STEPS[..], &["expect", "controller", "seed", "attempt"]].concat())?;
-        let mut named = node
-            .members()?
-            .into_iter()
-            .filter_map(|(name, body)| Some((*STEPS.iter().find(|ours| **ours == name)?, body)));
-        let (Some((name, body)), None) = (named.next(), named.next()) else {
-            return Err(node.error(format!("a step has exactly one of: {}", STEPS.join(", "))));
-        };
-        node.only(match name {
-            "event" => &["event", "expect", "controller", "seed"],
-            "reconcile" => &["reconcile", "expect", "controller", "seed", "attempt"],
-            "settle" => &["settle", "expect"],
-            _ => std::slice::from_ref(&name),
-        })?;
-        let asked = Asked {
-            controller: text(node, "controller")?,
-            seed: node.optional("seed", |seed| seed.text_as(parse_seed))?,
-        };
-        let act = match name {
-            "event" => event(&body, directory, asked)?,
-            "reconcile" => {
-                let attempt = node.optional("attempt", |attempt| {
-                    attempt.only(&["refusals", "released", "calls"])?;
-                    attempt.parse()
-                });
-                Act::Reconcile { key: body.parse()?, attempt: attempt?.unwrap_or_default(), asked }
-            }
-            "settle" => {
-                body.only(&["within"])?;
-                Act::Settle(body.optional("within", span)?.unwrap_or(USUAL_WINDOW))
-            }
-            "create" => Act::Create(objects(&body, directory)?),
-            "patch" => Act::Patch(objects(&body, directory)?),
-            "delete" => Act::Delete(objects(&body, directory)?),
-            "advance" => Act::Advance(span(&body)?),
-            "refuse" => Act::Refuse(one_or_more(&body)?.iter().map(Rule::parse).collect::<Result<_, _>>()?),
-            _ if body.value() == false => return Err(body.error("leave the step out, or write `restart: true`")),
-            _ => Act::Restart,
-        };
-        let expect = node.optional("expect", |expect| Expect::parse(expect, name))?.unwrap_or_default();
-        Ok(Self { line: node.position().line, name, act, expect })
-    }
-}
-
-fn event(node: &Node<'_>, directory: &Path, asked: Asked) -> Result<Act, Error> {
-    node.only(&["before", "after"])?;
-    let one = |side: &Node<'_>| match <[Value; 1]>::try_from(objects(side, directory)?) {
-        Ok([object]) => Ok(object),
-        Err(_) => Err(side.error("an event is about exactly one object")),
+fn given(
+    written: Option<Objects>,
+    document: &Document,
+    directory: &Path,
+    at: &ValuePath,
+) -> Result<Vec<(u32, Value)>, FieldError> {
+    let entries = match written {
+        None => Vec::new(),
+        Some(Objects(Value::Array(items))) => at.items("given", items).collect(),
+        Some(Objects(only)) => vec![(at.member("given"), only)],
     };
-    match (node.optional("before", one)?, node.optional("after", one)?) {
-        (None, None) => Err(node.error("an event needs `before`, `after` or both")),
-        (before, after) => Ok(Act::Event { before, after, asked }),
+    let mut given = Vec::new();
+    for (at, entry) in entries {
+        let line = document.position(&at).line;
+        given.extend(Objects(entry).read(directory, &at)?.into_iter().map(|object| (line, object)));
     }
+    Ok(given)
 }
 
-/// An object, a `file`, or a list or a List of those.
-fn objects(node: &Node<'_>, directory: &Path) -> Result<Vec<Value>, Error> {
-    let value = node.value();
-    if value.is_array() {
-        let lists: Result<Vec<_>, _> = node.items()?.iter().map(|item| objects(item, directory)).collect();
-        return Ok(lists?.concat());
-    }
-    let documents = match node.get("file").filter(|_| value.get("kind").is_none()) {
-        Some(name) => {
-            node.only(&["file"])?;
-            let path = directory.join(name.text()?);
-            yaml::read_file(&path, yaml::Limits::OBJECTS).map_err(|error| name.error(error.in_file(&path)))?
-        }
-        None if node.require("kind")?.text()?.ends_with("List") => {
-            yaml::read(value.to_string().as_bytes(), yaml::Limits::OBJECTS)
-                .map_err(|error| node.error(error.message))?
-        }
-        None => return Ok(vec![value.clone()]),
+/// The one of `STEPS` that the entry has, if its other fields go with that.
+fn name_of(entry: &StepEntry, at: &ValuePath) -> Result<&'static str, FieldError> {
+    let stated = [
+        entry.event.is_stated(),
+        entry.reconcile.is_stated(),
+        entry.settle.is_stated(),
+        entry.create.is_stated(),
+        entry.patch.is_stated(),
+        entry.delete.is_stated(),
+        entry.advance.is_stated(),
+        entry.refuse.is_stated(),
+        entry.restart.is_stated(),
+    ];
+    let [(name, _)] = Vec::from_iter(STEPS.into_iter().zip(stated).filter(|(_, is_stated)| *is_stated))[..] else {
+        return Err(at.error(format!("a step has exactly one of: {}", STEPS.join(", "))));
     };
-    Ok(documents.into_iter().map(yaml::Document::into_value).collect())
+    let companions: [(_, _, &[_]); 4] = [
+        ("expect", entry.expect.is_stated(), &["event", "reconcile", "settle"]),
+        ("controller", entry.controller.is_stated(), &["event", "reconcile"]),
+        ("seed", entry.seed.is_stated(), &["event", "reconcile"]),
+        ("attempt", entry.attempt.is_stated(), &["reconcile"]),
+    ];
+    for (field, is_stated, steps) in companions {
+        if is_stated && !steps.contains(&name) {
+            return Err(at
+                .member(field)
+                .error(format!("unknown field for `{name}`; it goes with: {}", steps.join(", "))));
+        }
+    }
+    Ok(name)
 }
 
-fn only_with_anchors(node: &Node<'_>, known: &[&str]) -> Result<(), Error> {
-    let anchors = node.members()?.into_iter().map(|(name, _)| name).filter(|name| name.starts_with("x-"));
-    node.only(&known.iter().copied().chain(anchors).collect::<Vec<_>>())
+impl CaseStep {
+    fn new(label: StepLabel, entry: StepEntry, directory: &Path, at: &ValuePath) -> Result<Self, FieldError> {
+        let (body, at_expect) = (at.member(label.name), at.member("expect"));
+        let addressee = Addressee {
+            controller: entry.controller.0.flatten(),
+            seed: entry.seed.0.flatten().map(|text| seed(&text, &at.member("seed"))).transpose()?,
+        };
+        let act = if let Some(change) = entry.event.0 {
+            event(change, addressee, directory, &body)?
+        } else if let Some(key) = entry.reconcile.0 {
+            Act::Reconcile { key, attempt: entry.attempt.0.map_or_else(Attempt::default, attempt), addressee }
+        } else if let Some(settle) = entry.settle.0 {
+            Act::Settle(settle.within.map_or(USUAL_WINDOW, |ClockSpan(within)| within))
+        } else if let Some(objects) = entry.create.0 {
+            Act::Create(objects.read(directory, &body)?)
+        } else if let Some(objects) = entry.patch.0 {
+            Act::Patch(objects.read(directory, &body)?)
+        } else if let Some(objects) = entry.delete.0 {
+            Act::Delete(objects.read(directory, &body)?)
+        } else if let Some(ClockSpan(span)) = entry.advance.0 {
+            Act::Advance(span)
+        } else if let Some(rules) = entry.refuse.0 {
+            let rules = rules.into_items(&body).into_iter().map(|(at, rule)| RefusalRule::new(rule, &at));
+            Act::Refuse(rules.collect::<Result<_, _>>()?)
+        } else if entry.restart.0 == Some(Value::Bool(false)) {
+            return Err(body.error("leave the step out, or write `restart: true`"));
+        } else {
+            Act::Restart
+        };
+        let expect = match (&entry.expect.0, &act) {
+            (None, _) => Expect::default(),
+            (Some(written), Act::Event { .. }) => decode::<EventExpect>(written, &at_expect)?.expand(&at_expect)?,
+            (Some(written), Act::Reconcile { .. }) => decode::<PlanExpect>(written, &at_expect)?.expand(&at_expect)?,
+            (Some(written), _) => decode::<SettleExpect>(written, &at_expect)?.expand(&at_expect)?,
+        };
+        Ok(Self { label, act, expect })
+    }
 }
 
-fn one_or_more<'a>(node: &Node<'a>) -> Result<Vec<Node<'a>>, Error> {
-    if node.value().is_array() || node.value().is_null() { node.items() } else { Ok(vec![node.clone()]) }
+fn event(entry: EventEntry, addressee: Addressee, directory: &Path, at: &ValuePath) -> Result<Act, FieldError> {
+    let only = |side: Option<Objects>, at: ValuePath| {
+        let Some(objects) = side else { return Ok(None) };
+        match <[Value; 1]>::try_from(objects.read(directory, &at)?) {
+            Ok([object]) => Ok(Some(object)),
+            Err(_) => Err(at.error("an event is about exactly one object")),
+        }
+    };
+    match (only(entry.before, at.member("before"))?, only(entry.after, at.member("after"))?) {
+        (None, None) => Err(at.error("an event needs `before`, `after` or both")),
+        (before, after) => Ok(Act::Event { before, after, addressee }),
+    }
 }
 
-/// Reads each item of a member that may be absent.
-pub fn each<T>(node: &Node<'_>, name: &str, read: impl Fn(&Node<'_>) -> Result<T, Error>) -> Result<Vec<T>, Error> {
-    node.list(name)?.iter().map(read).collect()
-}
-
-pub fn text(node: &Node<'_>, name: &str) -> Result<Option<String>, Error> {
-    node.optional(name, |member| member.text().map(str::to_owned))
-}
-
-/// A duration that the clock can be moved by.
-pub fn span(node: &Node<'_>) -> Result<Duration, Error> {
-    Some(duration(node)?).filter(|span| *span <= limits::LONGEST_TIMER).ok_or_else(|| node.error("more than ten years"))
+fn attempt(AttemptEntry { refusals, released, calls, changes }: AttemptEntry) -> Attempt {
+    Attempt { refusals, released, calls, changes }
 }
 
 /// `Issuer`, `example.com/v1 Issuer`, `example.com/v1/Issuer`, `Issuer.example.com` or `{apiVersion, kind}`.
-fn kind_name(node: &Node<'_>) -> Result<String, Error> {
-    let text = node.get("kind").unwrap_or_else(|| node.clone()).text()?;
-    Ok(text.rsplit([' ', '/']).next().and_then(|last| last.split('.').next()).unwrap_or(text).to_owned())
+fn kind_name(written: &TextOr<WithKind>) -> String {
+    let (TextOr::Text(text) | TextOr::Map(WithKind { kind: text })) = written;
+    text.rsplit([' ', '/']).next().and_then(|last| last.split('.').next()).unwrap_or(text).to_owned()
 }
 
-fn unix_ms(text: &str) -> Result<u64, String> {
+fn unix_ms(text: &str, at: &ValuePath) -> Result<u64, FieldError> {
     let moment = text.parse::<jiff::Timestamp>().ok().and_then(|moment| u64::try_from(moment.as_millisecond()).ok());
-    moment.ok_or_else(|| "expected a time after 1970, such as 2026-01-01T00:00:00Z".to_owned())
+    moment.ok_or_else(|| at.error("expected a time after 1970, such as 2026-01-01T00:00:00Z"))
 }
 
-fn parse_seed(text: &str) -> Result<Seed, String> {
-    let byte = |index: usize| u8::from_str_radix(text.get(2 * index..2 * index + 2)?, 16).ok();
-    let bytes = (0..32).map(byte).collect::<Option<Vec<u8>>>().filter(|_| text.len() == 64);
-    bytes.and_then(|bytes| bytes.try_into().ok()).map(Seed).ok_or_else(|| "expected 64 hexadecimal digits".to_owned())
+fn seed(text: &str, at: &ValuePath) -> Result<Seed, FieldError> {
+    FromHex::from_hex(text).map(Seed).map_err(|_| at.error("expected 64 hexadecimal digits"))
 }

@@ -4,11 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::matching::{member, section, shown};
+use super::matching::{section, shown};
 use super::server::Server;
-use crate::model::{FieldPath, Key, Target, same_value};
-
-type Path = Vec<String>;
+use crate::model::diff::{Detail, Difference, differences};
+use crate::model::{FieldPath, Key, Target};
 
 const BOOKKEEPING: [&str; 4] = ["name", "uid", "resourceVersion", "generation"];
 
@@ -27,16 +26,16 @@ impl EndState {
     }
 }
 
-pub struct Comparison<'a> {
+pub struct EndComparison<'a> {
     expected: EndState,
     /// The addresses that every seed gives. Other objects are told apart only by kind, namespace and `generateName`.
     steady: BTreeSet<Target>,
     /// For each group, the fields that change with the seed.
-    by_chance: BTreeMap<Target, BTreeSet<Path>>,
+    by_chance: BTreeMap<Target, BTreeSet<FieldPath>>,
     may_differ: &'a [FieldPath],
 }
 
-impl<'a> Comparison<'a> {
+impl<'a> EndComparison<'a> {
     pub fn new(expected: EndState, other_seeds: &[EndState], may_differ: &'a [FieldPath]) -> Self {
         let everywhere =
             |target: &Target| other_seeds.iter().all(|other| other.0.iter().any(|(theirs, _)| theirs == target));
@@ -51,8 +50,8 @@ impl<'a> Comparison<'a> {
             let theirs = comparison.groups(other);
             for (group, ours) in comparison.groups(&comparison.expected) {
                 let pairs = ours.iter().zip(theirs.get(&group).into_iter().flatten());
-                let paths = pairs.flat_map(|(ours, theirs)| differing(&ours.1, &theirs.1)).map(|found| found.path);
-                by_chance.entry(group).or_default().extend(paths);
+                let found = pairs.flat_map(|(ours, theirs)| differences(&ours.1, &theirs.1, Detail::SameShape));
+                by_chance.entry(group).or_default().extend(found.map(|difference| difference.field()));
             }
         }
         comparison.by_chance = by_chance;
@@ -87,7 +86,9 @@ impl<'a> Comparison<'a> {
                     theirs.iter().enumerate().map(|(index, (_, other))| (index, self.between(group, object, other)));
                 let Some((index, lines)) = compared.min_by_key(|(_, lines)| lines.len()) else { continue };
                 let (target, _) = theirs.remove(index);
-                problems.extend((!lines.is_empty()).then(|| section(format!("{target}:"), lines)));
+                if !lines.is_empty() {
+                    problems.push(section(format!("{target}:"), lines));
+                }
             }
         }
         problems.extend(found.into_values().flatten().map(|(target, object)| match &object["metadata"] {
@@ -99,55 +100,24 @@ impl<'a> Comparison<'a> {
 
     fn between(&self, group: &Target, expected: &Value, found: &Value) -> Vec<String> {
         let is_time = |value: &Value| value.as_str().is_some_and(|text| text.parse::<jiff::Timestamp>().is_ok());
-        let counts = |Difference { path, expected, found, .. }: &Difference<'_>| {
-            let bookkeeping =
-                matches!(&path[..], [first, name] if first == "metadata" && BOOKKEEPING.contains(&name.as_str()));
-            !(bookkeeping
-                || is_time(expected) && is_time(found)
-                || self.may_differ.iter().any(|allowed| path.starts_with(&allowed.0))
-                || self.by_chance.get(group).is_some_and(|paths| paths.contains(path)))
-        };
-        let line = |one: Difference<'_>| {
-            format!("{}: {}, and {} without the fault", one.place, shown(one.found), shown(one.expected))
-        };
-        differing(expected, found).into_iter().filter(counts).map(line).collect()
-    }
-}
-
-struct Difference<'a> {
-    /// Without the indexes of lists.
-    path: Path,
-    place: String,
-    expected: &'a Value,
-    found: &'a Value,
-}
-
-fn differing<'a>(expected: &'a Value, found: &'a Value) -> Vec<Difference<'a>> {
-    let mut open = vec![Difference { path: Path::new(), place: String::new(), expected, found }];
-    let mut differences = Vec::new();
-    while let Some(one) = open.pop() {
-        match (one.expected, one.found) {
-            (ours, theirs) if same_value(ours, theirs) => {}
-            (Value::Object(ours), Value::Object(theirs)) => {
-                open.extend(ours.keys().chain(theirs.keys()).collect::<BTreeSet<_>>().into_iter().rev().map(|name| {
-                    Difference {
-                        path: one.path.iter().chain([name]).cloned().collect(),
-                        place: member(&one.place, name),
-                        expected: &one.expected[name],
-                        found: &one.found[name],
-                    }
-                }));
+        let mut lines = Vec::new();
+        for difference in differences(expected, found, Detail::SameShape) {
+            let (field, Difference { before, after, .. }) = (difference.field(), &difference);
+            let is_bookkeeping =
+                matches!(&field.0[..], [first, name] if first == "metadata" && BOOKKEEPING.contains(&name.as_str()));
+            let is_excused = is_bookkeeping
+                || is_time(before) && is_time(after)
+                || self.may_differ.iter().any(|allowed| field.0.starts_with(&allowed.0))
+                || self.by_chance.get(group).is_some_and(|fields| fields.contains(&field));
+            if !is_excused {
+                lines.push(format!(
+                    "{}: {}, and {} without the fault",
+                    difference.place(),
+                    shown(after),
+                    shown(before)
+                ));
             }
-            (Value::Array(ours), Value::Array(theirs)) if ours.len() == theirs.len() => {
-                open.extend(ours.iter().zip(theirs).enumerate().rev().map(|(index, (expected, found))| Difference {
-                    path: one.path.clone(),
-                    place: format!("{}[{index}]", one.place),
-                    expected,
-                    found,
-                }));
-            }
-            _ => differences.push(one),
         }
+        lines
     }
-    differences
 }

@@ -3,11 +3,63 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use schemars::JsonSchema;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::case::{each, span, text};
-use crate::manifest::yaml::{Error, Node};
+use super::matching::stated_members;
+use super::span::ClockSpan;
+use crate::manifest::forms::Stated;
+use crate::manifest::{FieldError, ValuePath};
 use crate::model::{Body, Endpoint, Peer, Progress, Request, Response};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ScriptEntry {
+    /// A pattern for the calls that these answers are for.
+    request: Option<RequestPattern>,
+    /// They are used in turn, and the last one repeats.
+    #[serde(default)]
+    answers: Vec<AnswerEntry>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+struct RequestPattern {
+    /// The called Pod, such as `shop/db-0`.
+    pod: Stated<Value>,
+    /// The called Service, such as `shop/db`.
+    service: Stated<Value>,
+    /// The called origin, such as `https://dns.example.org`.
+    origin: Stated<Value>,
+    /// The port of the Pod or Service.
+    port: Stated<Value>,
+    /// Such as `POST`.
+    method: Stated<Value>,
+    /// With its query.
+    path: Stated<Value>,
+    /// A map from names to values.
+    headers: Stated<Value>,
+    /// The body as text.
+    body: Stated<Value>,
+    /// The body as JSON.
+    json: Stated<Value>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct AnswerEntry {
+    /// The response's status code.
+    status: Option<u16>,
+    /// The response's headers.
+    headers: Option<BTreeMap<String, String>>,
+    /// Text, or a map or list to send as JSON.
+    body: Option<Value>,
+    /// Why no response comes, in place of `status`.
+    failed: Option<String>,
+    /// How long it takes. Longer than the call's timeout is a failure.
+    after: Option<ClockSpan>,
+}
 
 #[derive(Clone)]
 pub struct Script {
@@ -19,18 +71,28 @@ pub struct Script {
 }
 
 impl Script {
-    pub fn parse(node: &Node<'_>) -> Result<Self, Error> {
-        node.only(&["request", "answers"])?;
-        let request = node.require("request")?;
-        request.only(&["pod", "service", "origin", "port", "method", "path", "headers", "body", "json"])?;
-        let mut request = request.value().clone();
-        if let Some(Value::Object(headers)) = request.get_mut("headers") {
+    pub fn new(ScriptEntry { request, answers }: ScriptEntry, at: &ValuePath) -> Result<Self, FieldError> {
+        if answers.is_empty() {
+            return Err(at.error("`answers` is missing or empty"));
+        }
+        let RequestPattern { pod, service, origin, port, method, path, mut headers, body, json } =
+            request.ok_or_else(|| at.error("`request` is missing"))?;
+        if let Some(Value::Object(headers)) = &mut headers.0 {
             *headers = std::mem::take(headers).into_iter().map(|(name, value)| (name.to_lowercase(), value)).collect();
         }
-        match each(node, "answers", answer)? {
-            answers if answers.is_empty() => Err(node.error("`answers` is missing or empty")),
-            answers => Ok(Self { request, answers, used: 0 }),
-        }
+        let request = stated_members([
+            ("pod", pod),
+            ("service", service),
+            ("origin", origin),
+            ("port", port),
+            ("method", method),
+            ("path", path),
+            ("headers", headers),
+            ("body", body),
+            ("json", json),
+        ]);
+        let answers = at.items("answers", answers).map(|(at, entry)| answer(entry, &at));
+        Ok(Self { request: request.into(), answers: answers.collect::<Result<_, _>>()?, used: 0 })
     }
 
     /// How the next request ends, and how long that takes.
@@ -42,21 +104,25 @@ impl Script {
     }
 }
 
-fn answer(node: &Node<'_>) -> Result<(Duration, Progress), Error> {
-    node.only(&["status", "headers", "body", "failed", "after"])?;
-    let delay = node.optional("after", span)?.unwrap_or_default();
-    if let Some(why) = text(node, "failed")? {
-        node.only(&["failed", "after"])?;
-        return Ok((delay, Progress::Failed(why)));
-    }
-    let header = |(name, value): &(&str, Node<'_>)| Ok((name.to_lowercase(), value.text()?.to_owned()));
-    let headers = node.optional("headers", |headers| headers.members()?.iter().map(header).collect())?;
-    let body =
-        node.get("body").map(|body| body.value().as_str().map_or_else(|| body.value().to_string(), str::to_owned));
-    let status = node.require("status")?.parse()?;
-    let response =
-        Response { status, headers: headers.unwrap_or_default(), body: Body(body.unwrap_or_default().into()) };
-    Ok((delay, Progress::Answered(response)))
+fn answer(entry: AnswerEntry, at: &ValuePath) -> Result<(Duration, Progress), FieldError> {
+    let delay = entry.after.map_or(Duration::ZERO, |ClockSpan(delay)| delay);
+    let progress = match entry {
+        AnswerEntry { failed: Some(why), status: None, headers: None, body: None, .. } => Progress::Failed(why),
+        AnswerEntry { failed: Some(_), .. } => {
+            return Err(at.error("an answer with `failed` has no `status`, `headers` or `body`"));
+        }
+        AnswerEntry { status: None, .. } => return Err(at.error("`status` is missing")),
+        AnswerEntry { status: Some(status), headers, body, .. } => {
+            let headers = headers.into_iter().flatten().map(|(name, value)| (name.to_lowercase(), value)).collect();
+            let body = match body {
+                None => String::new(),
+                Some(Value::String(text)) => text,
+                Some(json) => json.to_string(),
+            };
+            Progress::Answered(Response { status, headers, body: Body(body.into()) })
+        }
+    };
+    Ok((delay, progress))
 }
 
 /// A request as a case's patterns see it.

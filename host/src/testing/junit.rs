@@ -1,41 +1,39 @@
 //! Results as JUnit XML: a suite for each file.
 
-use super::CaseReport;
+use std::time::Duration;
 
-pub fn junit(cases: &[CaseReport]) -> String {
-    let mut xml =
-        format!("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"trimtab\" {}>\n", totals(cases));
-    for suite in cases.chunk_by(|a, b| a.file == b.file) {
-        let file = escaped(&suite[0].file);
-        xml += &format!("  <testsuite name=\"{file}\" {}>\n", totals(suite));
-        for CaseReport { name, seconds, problems, .. } in suite {
-            xml += &format!("    <testcase name=\"{}\" classname=\"{file}\" time=\"{seconds:.3}\">", escaped(name));
-            for problem in problems {
-                let summary = escaped(problem.lines().next().unwrap_or_default());
-                xml += &format!("<failure message=\"{summary}\">{}</failure>", escaped(problem));
-            }
-            xml += "</testcase>\n";
-        }
-        xml += "  </testsuite>\n";
+use quick_junit::{NonSuccessKind, Report, SerializeError, TestCase, TestCaseStatus, TestSuite};
+
+use super::report::CaseReport;
+
+pub fn junit(cases: &[CaseReport]) -> Result<String, SerializeError> {
+    let mut report = Report::new("trimtab");
+    report.set_time(time_of(cases));
+    for of_file in cases.chunk_by(|a, b| a.file == b.file) {
+        let mut suite = TestSuite::new(for_xml(&of_file[0].file));
+        suite.set_time(time_of(of_file)).add_test_cases(of_file.iter().map(test_case));
+        report.add_test_suite(suite);
     }
-    xml + "</testsuites>\n"
+    report.to_string()
 }
 
-fn totals(cases: &[CaseReport]) -> String {
-    let failures = cases.iter().filter(|case| !case.ok).count();
-    let seconds = cases.iter().fold(0.0, |sum, case| sum + case.seconds);
-    format!("tests=\"{}\" failures=\"{failures}\" errors=\"0\" time=\"{seconds:.3}\"", cases.len())
+fn test_case(case: &CaseReport) -> TestCase {
+    let mut status = TestCaseStatus::success();
+    if !case.ok {
+        let problems = for_xml(&case.problems.join("\n"));
+        status = TestCaseStatus::non_success(NonSuccessKind::Failure);
+        status.set_message(problems.lines().next().unwrap_or("failed")).set_description(&problems);
+    }
+    let mut entry = TestCase::new(for_xml(&case.name), status);
+    entry.set_classname(for_xml(&case.file)).set_time(Duration::from_secs_f64(case.seconds));
+    entry
 }
 
-fn escaped(text: &str) -> String {
-    let escape = |c: char| match c {
-        '&' => "&amp;".to_owned(),
-        '<' => "&lt;".to_owned(),
-        '>' => "&gt;".to_owned(),
-        '"' => "&quot;".to_owned(),
-        // XML cannot hold these in any form.
-        _ if c.is_control() && c != '\n' || matches!(c, '\u{fffe}' | '\u{ffff}') => c.escape_default().to_string(),
-        _ => c.to_string(),
-    };
-    text.chars().map(escape).collect()
+fn time_of(cases: &[CaseReport]) -> Duration {
+    cases.iter().map(|case| Duration::from_secs_f64(case.seconds)).sum()
+}
+
+/// The library drops control characters, but not these two, which XML forbids too: https://www.w3.org/TR/xml/#charsets
+fn for_xml(text: &str) -> String {
+    text.replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
 }

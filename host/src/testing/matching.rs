@@ -1,28 +1,36 @@
 //! Holds a value against a pattern: maps as subsets, null as absence, lists in length and order.
 
-use serde_json::Value;
+use std::fmt::Display;
 
-use crate::manifest::yaml::closest;
+use serde_json::{Map, Value};
+
+use crate::manifest::closest;
+use crate::manifest::forms::Stated;
 use crate::model::{FieldPath, same_value, truncated};
 
 const OPERATORS: [&str; 3] = ["$contains", "$length", "$exists"];
 const LONGEST_VALUE: usize = 300;
 const MOST_ITEMS_SHOWN: usize = 20;
 
+/// A pattern of the members that a case has stated.
+pub fn stated_members<const N: usize>(members: [(&str, Stated<Value>); N]) -> Map<String, Value> {
+    members.into_iter().filter_map(|(name, pattern)| Some((name.to_owned(), pattern.0?))).collect()
+}
+
 pub fn matches(pattern: &Value, actual: &Value) -> bool {
-    differences("", pattern, actual).is_empty()
+    mismatches("", pattern, actual).is_empty()
 }
 
 /// One entry for each place that differs, named by its path below `path`.
-pub fn differences(path: &str, pattern: &Value, actual: &Value) -> Vec<String> {
+pub fn mismatches(path: &str, pattern: &Value, actual: &Value) -> Vec<String> {
     let expected = |what: String| vec![format!("{path}: expected {what}, found {}", shown(actual))];
     match (pattern, actual) {
         (Value::Object(members), _) if members.keys().any(|name| OPERATORS.contains(&name.as_str())) => {
-            let unmet = members.iter().find(|(name, operand)| !operator_holds(name, operand, actual));
-            unmet.map_or_else(Vec::new, |_| expected(shown(pattern)))
+            let all_hold = members.iter().all(|(name, operand)| operator_holds(name, operand, actual));
+            if all_hold { Vec::new() } else { expected(shown(pattern)) }
         }
         (Value::Object(members), Value::Object(_) | Value::Null) if actual.is_object() || !members.is_empty() => {
-            let below = |(name, pattern): (&String, _)| differences(&member(path, name), pattern, &actual[name]);
+            let below = |(name, pattern): (&String, _)| mismatches(&member(path, name), pattern, &actual[name]);
             let found: Vec<_> = members.iter().flat_map(below).collect();
             if actual.is_null() && !found.is_empty() { expected(shown(pattern)) } else { found }
         }
@@ -30,7 +38,7 @@ pub fn differences(path: &str, pattern: &Value, actual: &Value) -> Vec<String> {
         (Value::Array(patterns), Value::Array(items)) if patterns.len() == items.len() => {
             let pairs = patterns.iter().zip(items).enumerate();
             pairs
-                .flat_map(|(index, (pattern, item))| item_differences(&format!("{path}[{index}]"), pattern, item))
+                .flat_map(|(index, (pattern, item))| item_mismatches(&format!("{path}[{index}]"), pattern, item))
                 .collect()
         }
         (Value::Array(patterns), Value::Array(items)) => {
@@ -44,8 +52,8 @@ pub fn differences(path: &str, pattern: &Value, actual: &Value) -> Vec<String> {
 }
 
 /// An item with nothing in common, such as another action, is shown whole.
-fn item_differences(path: &str, pattern: &Value, item: &Value) -> Vec<String> {
-    let found = differences(path, pattern, item);
+fn item_mismatches(path: &str, pattern: &Value, item: &Value) -> Vec<String> {
+    let found = mismatches(path, pattern, item);
     let unrelated = pattern.as_object().is_some_and(|members| members.keys().all(|name| item.get(name).is_none()));
     if unrelated && !found.is_empty() {
         return vec![format!("{path}: expected {}, found {}", shown(pattern), shown(item))];
@@ -71,8 +79,9 @@ pub fn slip_in(pattern: &Value) -> Option<String> {
     let Value::Object(members) = pattern else { return pattern.as_array()?.iter().find_map(slip_in) };
     let has_operator = members.keys().any(|name| OPERATORS.contains(&name.as_str()));
     members.iter().find_map(|(name, operand)| match name.as_str() {
-        "$exists" => (!operand.is_boolean()).then(|| "`$exists` takes true or false".to_owned()),
-        "$length" => (!operand.is_u64()).then(|| "`$length` takes a whole number".to_owned()),
+        "$exists" if !operand.is_boolean() => Some("`$exists` takes true or false".to_owned()),
+        "$length" if !operand.is_u64() => Some("`$length` takes a whole number".to_owned()),
+        "$exists" | "$length" => None,
         "$contains" => slip_in(operand),
         _ => match closest(name, &OPERATORS).filter(|_| name.starts_with('$')) {
             Some(meant) => Some(format!("`{name}` is no operator; did you mean `{meant}`?")),
@@ -82,7 +91,7 @@ pub fn slip_in(pattern: &Value) -> Option<String> {
     })
 }
 
-pub fn member(path: &str, name: &str) -> String {
+fn member(path: &str, name: &str) -> String {
     format!("{path}{}{}", if path.is_empty() { "" } else { "." }, FieldPath(vec![name.to_owned()]))
 }
 
@@ -95,8 +104,12 @@ pub fn shown(value: &Value) -> String {
 }
 
 /// A heading with lines indented below it.
-pub fn section(heading: impl std::fmt::Display, lines: impl IntoIterator<Item = String>) -> String {
-    lines.into_iter().fold(heading.to_string(), |text, line| format!("{text}\n  {}", line.replace('\n', "\n  ")))
+pub fn section(heading: impl Display, lines: impl IntoIterator<Item = impl Display>) -> String {
+    let mut text = heading.to_string();
+    for line in lines {
+        text += &format!("\n{line}").replace('\n', "\n  ");
+    }
+    text
 }
 
 #[cfg(test)]
@@ -115,7 +128,9 @@ mod tests {
             json!({"a": {"c": {"$contains": {"d": {"$contains": "ex"}}, "$length": 2}}}),
             json!({"a": {"$exists": true}, "z": {"$exists": false}}),
         ];
-        matching.iter().for_each(|pattern| assert!(matches(pattern, &actual), "{pattern}"));
+        for pattern in &matching {
+            assert!(matches(pattern, &actual), "{pattern}");
+        }
         let differing = [
             json!({"a": null}),
             json!({"z": {}}),
@@ -127,12 +142,14 @@ mod tests {
             json!({"a": {"$exists": true, "b": 2}}),
             json!({"big": 9007199254740992_u64}),
         ];
-        differing.iter().for_each(|pattern| assert!(!matches(pattern, &actual), "{pattern}"));
+        for pattern in &differing {
+            assert!(!matches(pattern, &actual), "{pattern}");
+        }
     }
 
     #[test]
     fn a_difference_names_its_path_and_both_values() {
-        let found = differences("", &json!({"a.b": [{"c": "x", "d": 1}]}), &json!({"a.b": [{"c": "y"}]}));
+        let found = mismatches("", &json!({"a.b": [{"c": "x", "d": 1}]}), &json!({"a.b": [{"c": "y"}]}));
         assert_eq!(found, [r#""a.b"[0].c: expected "x", found "y""#, r#""a.b"[0].d: expected 1, found nothing"#]);
     }
 }

@@ -1,51 +1,94 @@
 //! Writes that a case has the API server refuse.
 
+use std::fmt;
+
+use http::StatusCode;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::case::text;
-use super::matching::matches;
-use crate::manifest::yaml::{Error, Node, suggestion};
-use crate::model::ApiError;
-use crate::model::{Operation, Subresource, Write};
+use super::matching::{matches, stated_members};
+use crate::manifest::forms::Stated;
+use crate::manifest::{FieldError, ValuePath};
+use crate::model::{ApiError, Operation, Subresource, Write};
 
-const CONDITIONS: [&str; 6] = ["apiVersion", "kind", "namespace", "name", "verb", "subresource"];
-const VERBS: [&str; 5] = ["create", "apply", "patch", "delete", "evict"];
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase", expecting = "a map")]
+pub struct RuleEntry {
+    /// Only writes to this version.
+    api_version: Stated<Value>,
+    /// Only writes to this kind.
+    kind: Stated<Value>,
+    /// Only writes in this namespace.
+    namespace: Stated<Value>,
+    /// Only writes to an object of this name.
+    name: Stated<Value>,
+    /// Only writes of this sort. Conditions and finalizers are written by `patch`.
+    verb: Stated<Option<WriteVerb>>,
+    /// Only writes to this subresource. Null means the main resource.
+    subresource: Stated<Value>,
+    /// The refusal's status code, from 400 to 599. Default: 403.
+    code: Option<u16>,
+    /// The refusal's reason. Default: the usual one for the code.
+    reason: Option<String>,
+    /// The refusal's message.
+    message: Option<String>,
+    /// How often it refuses. Default: always.
+    times: Option<u32>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum WriteVerb {
+    Create,
+    Apply,
+    Patch,
+    Delete,
+    Evict,
+}
+
+impl WriteVerb {
+    pub fn of(write: &Write) -> Self {
+        match write.operation {
+            Operation::Create(_) => Self::Create,
+            Operation::Apply { .. } => Self::Apply,
+            Operation::Patch { .. } => Self::Patch,
+            Operation::Delete { .. } => Self::Delete,
+            Operation::Evict { .. } => Self::Evict,
+        }
+    }
+}
+
+impl fmt::Display for WriteVerb {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
 
 #[derive(Clone)]
-pub struct Rule {
+pub struct RefusalRule {
     pattern: Value,
     error: ApiError,
     times: Option<u32>,
 }
 
-impl Rule {
-    pub fn parse(node: &Node<'_>) -> Result<Self, Error> {
-        node.only(&[&CONDITIONS[..], &["code", "reason", "message", "times"]].concat())?;
-        if let Some(verb) = text(node, "verb")?.filter(|verb| !VERBS.contains(&verb.as_str())) {
-            return Err(node.nearest(&["verb"]).error(format!("unknown verb; {}", suggestion(&verb, &VERBS))));
+impl RefusalRule {
+    pub fn new(entry: RuleEntry, at: &ValuePath) -> Result<Self, FieldError> {
+        let code = entry.code.unwrap_or(403);
+        if !(400..600).contains(&code) {
+            return Err(at.member("code").error("expected 400 to 599"));
         }
-        let code = node.optional("code", |code| {
-            Some(code.parse()?)
-                .filter(|code| (400..600).contains(code))
-                .ok_or_else(|| code.error("expected 400 to 599"))
-        });
-        let code: u16 = code?.unwrap_or(403);
-        let usual_reason = match code {
-            422 => "Invalid".to_owned(),
-            500 => "InternalError".to_owned(),
-            _ => http::StatusCode::from_u16(code)
-                .ok()
-                .and_then(|code| code.canonical_reason())
-                .unwrap_or_default()
-                .replace(' ', ""),
-        };
-        let message = text(node, "message")?.unwrap_or_else(|| "refused by the case".to_owned());
-        let conditions = node.members()?.into_iter().filter(|(name, _)| CONDITIONS.contains(name));
-        Ok(Self {
-            pattern: conditions.map(|(name, member)| (name, member.value().clone())).collect(),
-            error: ApiError::new(code, &text(node, "reason")?.unwrap_or(usual_reason), message),
-            times: node.optional("times", |times| times.parse())?,
-        })
+        let reason = entry.reason.unwrap_or_else(|| usual_reason(code));
+        let error = ApiError::new(code, &reason, entry.message.as_deref().unwrap_or("refused by the case"));
+        let pattern = stated_members([
+            ("apiVersion", entry.api_version),
+            ("kind", entry.kind),
+            ("namespace", entry.namespace),
+            ("name", entry.name),
+            ("verb", Stated(entry.verb.0.map(|verb| json!(verb)))),
+            ("subresource", entry.subresource),
+        ]);
+        Ok(Self { pattern: pattern.into(), error, times: entry.times })
     }
 
     /// The refusal, if this rule has one left for the write.
@@ -53,7 +96,7 @@ impl Rule {
         let (kind, key) = (&write.target.kind, &write.target.key);
         let described = json!({
             "apiVersion": kind.api_version, "kind": kind.kind, "namespace": key.namespace(), "name": key.name(),
-            "verb": verb(write), "subresource": write.subresource.map(Subresource::name),
+            "verb": WriteVerb::of(write), "subresource": write.subresource.map(Subresource::name),
         });
         if self.times == Some(0) || !matches(&self.pattern, &described) {
             return None;
@@ -63,12 +106,10 @@ impl Rule {
     }
 }
 
-pub fn verb(write: &Write) -> &'static str {
-    match write.operation {
-        Operation::Create(_) => "create",
-        Operation::Apply { .. } => "apply",
-        Operation::Patch { .. } => "patch",
-        Operation::Delete { .. } => "delete",
-        Operation::Evict { .. } => "evict",
+fn usual_reason(code: u16) -> String {
+    match code {
+        422 => "Invalid".to_owned(),
+        500 => "InternalError".to_owned(),
+        _ => StatusCode::from_u16(code).ok().and_then(|code| code.canonical_reason()).unwrap_or("").replace(' ', ""),
     }
 }

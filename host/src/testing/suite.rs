@@ -1,64 +1,23 @@
 //! Finds the cases below some paths, and runs each.
 
 use std::collections::{HashMap, HashSet};
-use std::fmt::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
 
-use serde::Serialize;
+use walkdir::{DirEntry, WalkDir};
 
-use super::case::Case;
+use super::case::TestCase;
+use super::error::CaseError;
 use super::faults::run_with_faults;
-use super::matching::section;
-use super::run::{Run, named};
+use super::report::CaseReport;
+use super::run::{CaseRun, named};
 use crate::manifest::load::Loader;
-use crate::manifest::yaml::{self, Document};
+use crate::manifest::yaml::{self, Document, FileLimits};
 use crate::manifest::{DocumentKind, Program, document_kind};
 
 /// Build output, which can be huge.
 const SKIPPED: [&str; 2] = ["target", "node_modules"];
-
-/// Also stands for a path or a file that gave no case.
-#[derive(Clone, Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct CaseReport {
-    pub name: String,
-    pub file: String,
-    pub line: Option<u32>,
-    pub ok: bool,
-    pub problems: Vec<String>,
-    pub fault_runs: usize,
-    pub seconds: f64,
-}
-
-impl CaseReport {
-    fn new(name: &str, file: &Path, line: Option<u32>, result: Result<usize, String>) -> Self {
-        let (name, file, fault_runs) = (name.to_owned(), file.display().to_string(), *result.as_ref().unwrap_or(&0));
-        Self { name, file, line, ok: result.is_ok(), problems: Vec::from_iter(result.err()), fault_runs, seconds: 0.0 }
-    }
-
-    fn of_path(path: &Path, problem: String) -> Self {
-        Self::new(&path.display().to_string(), path, None, Err(problem))
-    }
-}
-
-impl fmt::Display for CaseReport {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let place = self.line.map(|line| format!(" ({}:{line})", self.file)).unwrap_or_default();
-        let text = match self.fault_runs {
-            _ if !self.ok => format!("FAIL {}{place}\n{}", self.name, self.problems.join("\n")),
-            0 => format!("ok   {}", self.name),
-            runs => format!("ok   {} (and {runs} runs with a fault)", self.name),
-        };
-        // A policy's own words are in here, and must not steer a terminal or pass for a line of ours.
-        text.chars().try_for_each(|c| match c {
-            '\n' => f.write_str("\n    "),
-            _ if c.is_control() => write!(f, "{}", c.escape_default()),
-            _ => f.write_char(c),
-        })
-    }
-}
 
 pub struct Suite<'a> {
     loader: &'a Loader,
@@ -66,7 +25,7 @@ pub struct Suite<'a> {
     /// A part of the name of each case to run.
     filter: &'a str,
     /// Keeps each module compiled for all the cases that use it.
-    loaded: HashMap<Vec<PathBuf>, Result<Vec<Arc<Program>>, String>>,
+    loaded: HashMap<Vec<PathBuf>, Result<Vec<Arc<Program>>, CaseError>>,
 }
 
 impl<'a> Suite<'a> {
@@ -79,66 +38,72 @@ impl<'a> Suite<'a> {
         // Whether each file had anything to report. One that two paths lead to runs once.
         let mut done = HashMap::new();
         for path in paths {
-            let (mut files, mut found) = (Vec::new(), false);
-            if let Err(problem) = find_files(path, &mut HashSet::new(), &mut files) {
-                report(CaseReport::of_path(path, problem));
-                continue;
-            }
+            let files = match files_below(path) {
+                Ok(files) => files,
+                Err(error) => {
+                    report(CaseReport::of_path(path, error));
+                    continue;
+                }
+            };
+            let mut found = false;
             for file in files {
                 found |= *done.entry(canonical(&file)).or_insert_with(|| self.run_file(&file, file == *path, report));
             }
             if !found {
-                report(CaseReport::of_path(path, "no case here: no document has `kind: Test`".to_owned()));
+                report(CaseReport::of_path(path, CaseError::NoCase));
             }
         }
     }
 
     fn run_file(&mut self, file: &Path, named: bool, report: &mut dyn FnMut(CaseReport)) -> bool {
-        let documents = match yaml::read_file(file, yaml::Limits::OBJECTS) {
+        let documents = match yaml::read_file(file, FileLimits::OBJECTS) {
             Ok(documents) => documents,
             Err(_) if !named && !may_hold_cases(file) => return false,
             Err(error) => {
-                report(CaseReport::of_path(file, error.in_file(file)));
+                report(CaseReport::of_path(file, CaseError::Malformed(error.in_file(file))));
                 return true;
             }
         };
         let mut lines = HashMap::new();
         for document in documents.iter().filter(|document| is_meant_as_case(document)) {
-            let (started, root) = (Instant::now(), document.root());
-            let (name, line) = (root.value()["metadata"]["name"].as_str().unwrap_or("(no name)"), root.position().line);
+            let (started, line) = (Instant::now(), document.start().line);
+            let name = document.value()["metadata"]["name"].as_str().unwrap_or("(no name)");
             let namesake = lines.insert(name, line);
             if !name.contains(self.filter) {
                 continue;
             }
-            let result = match (document_kind(&root).and_then(|_| Case::parse(&root, file)), namesake) {
-                (Err(error), _) => Err(error.in_file(file)),
-                (Ok(_), Some(earlier)) => Err(format!("duplicate name: the case on line {earlier} has it too")),
+            let result = match (document_kind(document.value()).and_then(|_| TestCase::new(document, file)), namesake) {
+                (Err(error), _) => Err(CaseError::Malformed(document.locate(error).in_file(file))),
+                (Ok(_), Some(earlier)) => Err(CaseError::DuplicateName(earlier)),
                 (Ok(case), None) => self.run_case(&case),
             };
-            report(CaseReport {
-                seconds: started.elapsed().as_secs_f64(),
-                ..CaseReport::new(name, file, Some(line), result)
-            });
+            let seconds = started.elapsed().as_secs_f64();
+            report(CaseReport { seconds, ..CaseReport::new(name, file, Some(line), result) });
         }
         !lines.is_empty()
     }
 
-    fn run_case(&mut self, case: &Case) -> Result<usize, String> {
-        let loaded =
-            self.loaded.entry(case.manifests.iter().map(|path| canonical(path)).collect()).or_insert_with(|| {
-                let loaded = self.loader.load_dirs(&case.manifests);
-                if loaded.problems.is_empty() && !loaded.programs.is_empty() {
-                    return Ok(loaded.programs);
-                }
-                Err(section("its `manifest` does not load:", loaded.problems.iter().map(ToString::to_string)))
-            });
-        let all = loaded.as_ref().map_err(String::clone)?;
-        let programs =
-            case.controller.as_ref().map_or(Ok(&all[..]), |name| named(all, name).map(std::slice::from_ref))?;
-        let mut run = Run::start(case, programs, case.seed)?;
-        (0..case.steps.len()).try_for_each(|index| run.check(index))?;
+    fn run_case(&mut self, case: &TestCase) -> Result<usize, CaseError> {
+        let paths = case.manifests.iter().map(|path| canonical(path)).collect();
+        let all = self.loaded.entry(paths).or_insert_with(|| load(self.loader, &case.manifests)).clone()?;
+        let programs = match &case.controller {
+            Some(name) => std::slice::from_ref(named(&all, name)?),
+            None => &all,
+        };
+        let mut run = CaseRun::start(case, programs, case.seed)?;
+        for step in &case.steps {
+            run.check(step)?;
+        }
         if self.faults { run_with_faults(case, programs) } else { Ok(0) }
     }
+}
+
+fn load(loader: &Loader, paths: &[PathBuf]) -> Result<Vec<Arc<Program>>, CaseError> {
+    let loaded = loader.load_dirs(paths);
+    if loaded.problems.is_empty() && !loaded.programs.is_empty() {
+        return Ok(loaded.programs);
+    }
+    Err(CaseError::Manifest(loaded.problems.iter().map(ToString::to_string).collect()))
 }
 
 fn canonical(path: &Path) -> PathBuf {
@@ -148,9 +113,8 @@ fn canonical(path: &Path) -> PathBuf {
 /// A case with a slip in its first lines must fail, and not be skipped.
 fn is_meant_as_case(document: &Document) -> bool {
     let value = document.value();
-    match document_kind(&document.root()) {
-        Ok(DocumentKind::Test) => true,
-        Ok(_) => false,
+    match document_kind(value) {
+        Ok(kind) => kind == DocumentKind::Test,
         Err(_) => {
             value["kind"].as_str().is_some_and(|kind| kind.eq_ignore_ascii_case("Test"))
                 || value["spec"]["steps"].is_array()
@@ -160,23 +124,30 @@ fn is_meant_as_case(document: &Document) -> bool {
 
 /// A file that is no YAML, such as a Helm template, is no failure unless it looks like a case.
 fn may_hold_cases(file: &Path) -> bool {
-    let Ok(mut bytes) = yaml::read_bytes(file, yaml::Limits::OBJECTS.bytes) else { return true };
-    bytes.retain(|byte| *byte != 0);
-    ["trimtab", "Test"].iter().all(|word| memchr::memmem::find(&bytes, word.as_bytes()).is_some())
+    let Ok(bytes) = yaml::read_bytes(file, FileLimits::OBJECTS.bytes) else { return true };
+    // A file that is refused for its NUL bytes, as UTF-32 is, must still be seen to hold a case.
+    let text = yaml::text_of(&bytes).0.replace('\0', "");
+    text.contains("trimtab") && text.contains("Test")
 }
 
-fn find_files(path: &Path, visited: &mut HashSet<PathBuf>, files: &mut Vec<PathBuf>) -> Result<(), String> {
-    let unreadable = |cause| format!("{} cannot be read: {cause}", path.display());
+/// Each directory's files, then those of the directories in it. A file stands for itself.
+fn files_below(path: &Path) -> Result<Vec<PathBuf>, CaseError> {
     if !path.is_dir() {
-        files.push(path.to_owned());
-    } else if visited.insert(canonical(path)) {
-        files.extend(yaml::files_in(path).map_err(unreadable)?);
-        let entries = std::fs::read_dir(path).and_then(Iterator::collect::<Result<Vec<_>, _>>).map_err(unreadable)?;
-        let wanted = |name: &str| !name.starts_with('.') && !SKIPPED.contains(&name);
-        let entries = entries.iter().filter(|entry| wanted(&entry.file_name().to_string_lossy()));
-        let mut below: Vec<_> = entries.map(std::fs::DirEntry::path).filter(|path| path.is_dir()).collect();
-        below.sort();
-        below.iter().try_for_each(|directory| find_files(directory, visited, files))?;
+        return Ok(vec![path.to_owned()]);
     }
-    Ok(())
+    let mut visited = HashSet::new();
+    let is_searched = |entry: &DirEntry| {
+        let name = entry.file_name().to_string_lossy();
+        let is_skipped = entry.depth() > 0 && (name.starts_with('.') || SKIPPED.contains(&&*name));
+        !is_skipped && entry.path().is_dir() && visited.insert(canonical(entry.path()))
+    };
+    let mut files = Vec::new();
+    // The walk's own errors are links that loop or lead nowhere, and directories that `files_in` reports.
+    let walk = WalkDir::new(path).follow_links(true).sort_by_file_name();
+    for directory in walk.into_iter().filter_entry(is_searched).flatten() {
+        let directory = directory.path();
+        let unreadable = |cause| CaseError::Malformed(format!("{} cannot be read: {cause}", directory.display()));
+        files.extend(yaml::files_in(directory).map_err(unreadable)?);
+    }
+    Ok(files)
 }

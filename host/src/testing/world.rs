@@ -10,10 +10,11 @@ use parking_lot::{Mutex, MutexGuard};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::case::Case;
+use super::case::TestCase;
+use super::error::CaseError;
 use super::http::{Script, described};
 use super::matching::matches;
-use super::refuse::{Rule, verb};
+use super::refuse::{RefusalRule, WriteVerb};
 use super::server::Server;
 use crate::controller::Environment;
 use crate::decide::{Call, Moment, Seed};
@@ -28,46 +29,47 @@ pub enum Fault {
     Refuse(usize),
 }
 
-/// The message of a [`Fault::Refuse`].
-pub const INJECTED: &str = "refused once by --faults";
-
 type Done = Box<dyn FnOnce(Progress) + Send>;
 
-pub struct World(Mutex<State>);
+pub struct World(Mutex<WorldState>);
 
-pub struct State {
+pub struct WorldState {
     pub server: Server,
-    pub rules: Vec<Rule>,
+    pub rules: Vec<RefusalRule>,
     pub fault: Option<Fault>,
     pub journal: Journal,
+    /// One address as a single decision is to see it, whatever the server has there.
+    pub stand_in: Option<(Target, Option<Object>)>,
     start_ms: u64,
     now: Time,
     seed: u64,
     moments: u64,
     scripts: Vec<Script>,
     /// By when they next move on, then in the order in which they were made.
-    calls: BTreeMap<(Time, u64), PendingCall>,
+    calls: BTreeMap<(Time, u64), ScriptedCall>,
     serial: u64,
 }
 
 /// What happened in one `settle`.
 #[derive(Default)]
 pub struct Journal {
-    pub writes: Vec<Sent>,
+    pub writes: Vec<SentWrite>,
     pub events: Vec<Value>,
     pub requests: Vec<Value>,
     /// What the case cannot go on from.
-    pub fatal: Option<String>,
+    pub fatal: Option<CaseError>,
+    /// Whether a [`Fault::Refuse`] has struck, and its key has not been tried again yet.
+    pub fault_struck: bool,
 }
 
-pub struct Sent {
-    pub verb: &'static str,
+pub struct SentWrite {
+    pub verb: WriteVerb,
     pub target: Target,
     pub subresource: Option<&'static str>,
-    pub result: Reply,
+    pub result: WriteResult,
 }
 
-pub enum Reply {
+pub enum WriteResult {
     Unchanged,
     /// No fields if the object came or went.
     Changed(Vec<FieldPath>),
@@ -77,20 +79,22 @@ pub enum Reply {
     },
 }
 
-impl std::fmt::Display for Sent {
+impl std::fmt::Display for SentWrite {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{} {}", self.verb, self.target)?;
         match &self.result {
-            Reply::Changed(fields) if !fields.is_empty() => {
+            WriteResult::Changed(fields) if !fields.is_empty() => {
                 write!(f, ": {}", fields.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "))
             }
-            Reply::Refused { refusal, .. } => write!(f, ": {} {}: {}", refusal.code, refusal.reason, refusal.message),
+            WriteResult::Refused { refusal, .. } => {
+                write!(f, ": {} {}: {}", refusal.code, refusal.reason, refusal.message)
+            }
             _ => Ok(()),
         }
     }
 }
 
-struct PendingCall {
+struct ScriptedCall {
     request: Request,
     /// Known once it has been sent.
     result: Option<Progress>,
@@ -99,12 +103,13 @@ struct PendingCall {
 }
 
 impl World {
-    pub fn new(case: &Case, server: Server, seed: u64) -> Arc<Self> {
-        Arc::new(Self(Mutex::new(State {
+    pub fn new(case: &TestCase, server: Server, seed: u64) -> Arc<Self> {
+        Arc::new(Self(Mutex::new(WorldState {
             server,
             rules: Vec::new(),
             fault: None,
             journal: Journal::default(),
+            stand_in: None,
             start_ms: case.now_ms,
             now: Time::ZERO,
             seed,
@@ -116,7 +121,7 @@ impl World {
     }
 
     /// Must not be held while a controller or an informer is called.
-    pub fn lock(&self) -> MutexGuard<'_, State> {
+    pub fn lock(&self) -> MutexGuard<'_, WorldState> {
         self.0.lock()
     }
 
@@ -129,7 +134,21 @@ impl World {
     }
 }
 
-impl State {
+impl WorldState {
+    pub fn get(&self, target: &Target) -> Option<&Object> {
+        match &self.stand_in {
+            Some((replaced, object)) if replaced == target => object.as_ref(),
+            _ => self.server.get(target),
+        }
+    }
+
+    pub fn list<'a>(&'a self, kind: &'a Kind) -> impl Iterator<Item = &'a Object> {
+        let stand_in = self.stand_in.as_ref().filter(|(target, _)| target.kind == *kind);
+        let is_replaced = move |object: &Object| stand_in.is_some_and(|(target, _)| target.key == *object.key());
+        let others = self.server.list(kind).filter(move |object| !is_replaced(object));
+        others.chain(stand_in.and_then(|(_, object)| object.as_ref()))
+    }
+
     pub fn move_clock_to(&mut self, now: Time) {
         self.now = self.now.max(now);
         self.server.now_ms = self.start_ms + self.now.as_millis() as u64;
@@ -156,41 +175,49 @@ impl State {
                     call.result = Some(progress);
                     self.calls.insert((due + delay, serial), call);
                 }
-                None => drop(
-                    self.journal
-                        .fatal
-                        .get_or_insert(format!("unscripted request: nothing under `http` matches {:?}", call.request)),
-                ),
+                None => {
+                    self.journal.fatal.get_or_insert(CaseError::Unscripted(format!("{:?}", call.request)));
+                }
             }
             self.journal.requests.push(request);
         }
     }
 
     fn write(&mut self, write: &Write) -> Result<Written, ApiError> {
-        let injected = || ApiError::new(500, "InternalError", INJECTED);
-        let scripted = (self.fault == Some(Fault::Refuse(self.journal.writes.len()))).then(injected);
-        let scripted = scripted.or_else(|| self.rules.iter_mut().find_map(|rule| rule.refuse(write)));
-        let commits = self.server.log().len();
-        let reply = scripted.clone().map_or_else(|| self.server.write(write), Err);
+        let scripted = if self.fault == Some(Fault::Refuse(self.journal.writes.len())) {
+            self.journal.fault_struck = true;
+            Some(ApiError::new(500, "InternalError", "refused once by --faults"))
+        } else {
+            self.rules.iter_mut().find_map(|rule| rule.refuse(write))
+        };
+        let (commits, is_scripted) = (self.server.log().len(), scripted.is_some());
+        let reply = match scripted {
+            Some(refusal) => Err(refusal),
+            None => self.server.write(write),
+        };
         let result = match (&reply, self.server.log().get(commits)) {
             (Err(error), _) => {
-                if error.reason() == Server::UNSUPPORTED && scripted.is_none() {
-                    self.journal.fatal.get_or_insert(format!("{}: {}", write.target, error.message()));
+                if error.code() == Some(Server::UNSUPPORTED) && !is_scripted {
+                    self.journal.fatal.get_or_insert(CaseError::Refused {
+                        target: Box::new(write.target.clone()),
+                        cause: error.clone(),
+                    });
                 }
-                Reply::Refused { refusal: error.clone().against(&write.target), scripted: scripted.is_some() }
+                WriteResult::Refused { refusal: error.against(&write.target), scripted: is_scripted }
             }
-            (Ok(_), None) => Reply::Unchanged,
-            (Ok(_), Some(commit)) => {
-                let sides = commit.before.as_ref().zip(commit.after());
-                Reply::Changed(
-                    sides
-                        .map(|(before, after)| changed_paths(&before.to_value(), &after.to_value()))
-                        .unwrap_or_default(),
-                )
-            }
+            (Ok(_), None) => WriteResult::Unchanged,
+            (Ok(_), Some(commit)) => WriteResult::Changed(match (&commit.before, commit.after()) {
+                (Some(before), Some(after)) => changed_paths(&before.to_value(), &after.to_value()),
+                _ => Vec::new(),
+            }),
         };
         let subresource = write.subresource.map(Subresource::name);
-        self.journal.writes.push(Sent { verb: verb(write), target: write.target.clone(), subresource, result });
+        self.journal.writes.push(SentWrite {
+            verb: WriteVerb::of(write),
+            target: write.target.clone(),
+            subresource,
+            result,
+        });
         reply
     }
 }
@@ -218,7 +245,7 @@ impl Environment for World {
     }
 
     fn fetch<'a>(&'a self, target: &'a Target) -> BoxFuture<'a, Result<Option<Object>, ApiError>> {
-        ready(Ok(self.lock().server.get(target).cloned())).boxed()
+        ready(Ok(self.lock().get(target).cloned())).boxed()
     }
 
     /// The only future that does not finish at once is the write after which the host dies.
@@ -244,7 +271,7 @@ impl Environment for World {
         let slot = (state.now + delay, state.serial);
         state
             .calls
-            .insert(slot, PendingCall { request: call.request, result: None, done, handle: Arc::downgrade(&handle) });
+            .insert(slot, ScriptedCall { request: call.request, result: None, done, handle: Arc::downgrade(&handle) });
         Box::new(handle)
     }
 }

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=.trimtab/schema.json
 # Run against the compiled module by `trimtab test .`
 apiVersion: trimtab.dev/v1alpha1
 kind: Test

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=.trimtab/schema.json
 # Gives each labelled Deployment of two or more replicas a disruption budget.
 apiVersion: trimtab.dev/v1alpha1
 kind: Controller

@@ -5,5 +5,6 @@ mod explain;
 mod new;
 mod rbac;
 mod replay;
+mod schema;
 mod support;
 mod test;

@@ -1,12 +1,12 @@
 use serde_json::{Value, json};
-use trimtab::manifest::yaml::{self, Document, Limits};
+use trimtab::manifest::yaml::{self, Document, FileLimits};
 
 use crate::support::{Scratch, controller};
 
 fn objects(spec: &str, flags: &str) -> Vec<Value> {
     let manifest = controller("a", &format!("policies: {{p: {{module: absent.wasm}}}}\nreconciler: p\n{spec}"));
     let text = Scratch::new().write("a.yaml", manifest).run(format!("rbac . {flags}").trim()).succeeds();
-    yaml::read(text.as_bytes(), Limits::MANIFEST).unwrap().into_iter().map(Document::into_value).collect()
+    yaml::read(text.as_bytes(), FileLimits::MANIFEST).unwrap().into_iter().map(Document::into_value).collect()
 }
 
 /// A line for each rule: the role, where it holds, the resource, and the verbs.

@@ -355,6 +355,8 @@ fn a_case_that_could_not_fail_or_is_misspelt_is_refused_with_its_line() {
         &["duplicate name", "1 passed, 1 failed"],
     );
     fails(&scratch, String::new(), "", &["no case here"]);
+    let utf32 = Vec::from_iter(steps(&[CREATED]).chars().flat_map(|c| u32::from(c).to_be_bytes()));
+    assert!(scratch.write("case.yaml", utf32).run("test .").stdout.contains("case.yaml:1:1: a NUL byte"));
 }
 
 #[test]
@@ -374,7 +376,8 @@ fn a_directory_is_searched_and_the_results_come_as_json_and_junit() {
     assert_eq!((ran.code, &report["passed"], &report["failed"]), (Some(1), &json!(1), &json!(2)));
     let xml = fs::read_to_string(scratch.path("out.xml")).unwrap();
     assert!(
-        xml.contains(r#"<testsuites name="trimtab" tests="3" failures="2""#) && xml.contains("no &lt;backup&gt;"),
+        xml.contains(r#"<testsuites name="trimtab" tests="3" skipped="0" failures="2""#)
+            && xml.contains("no &lt;backup&gt;"),
         "{xml}"
     );
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Serialize, Serializer};
 
-use crate::manifest::yaml;
+use crate::manifest::yaml::YamlError;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Problem {
@@ -21,13 +21,13 @@ pub struct Problem {
 }
 
 impl Problem {
-    pub fn new(file: &Path, controller: Option<&str>, yaml::Error { position, message }: yaml::Error) -> Self {
+    pub fn new(file: &Path, controller: Option<&str>, YamlError { position, message }: YamlError) -> Self {
         let (line, column) = position.map(|position| (position.line, position.column)).unzip();
         Self { file: file.to_owned(), controller: controller.map(str::to_owned), line, column, message }
     }
 
-    pub fn of_path(path: &Path, message: impl Into<String>) -> Self {
-        Self::new(path, None, yaml::Error { position: None, message: message.into() })
+    pub fn of_path(path: &Path, cause: impl fmt::Display) -> Self {
+        Self::new(path, None, YamlError::of_file(cause))
     }
 }
 
@@ -37,13 +37,29 @@ fn lossy<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
 
 impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let place = self.line.zip(self.column).map(|(line, column)| format!(":{line}:{column}")).unwrap_or_default();
-        let controller = self.controller.as_ref().map(|name| format!("controller {name}: ")).unwrap_or_default();
-        // Names and a policy's own words are in here, and must not steer a terminal or pass for a line of ours.
-        format!("{}{place}: {controller}{}", self.file.display(), self.message).chars().try_for_each(|c| match c {
-            '\n' => f.write_str("\n    "),
-            _ if c.is_control() => write!(f, "{}", c.escape_default()),
-            _ => f.write_char(c),
-        })
+        let mut text = self.file.display().to_string();
+        if let (Some(line), Some(column)) = (self.line, self.column) {
+            write!(text, ":{line}:{column}")?;
+        }
+        if let Some(name) = &self.controller {
+            write!(text, ": controller {name}")?;
+        }
+        write!(f, "{}", Printable(&format!("{text}: {}", self.message)))
+    }
+}
+
+/// Text with names or a policy's own words in it, shown so that it cannot steer a terminal or pass for a line of ours.
+pub struct Printable<'a>(pub &'a str);
+
+impl fmt::Display for Printable<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for c in self.0.chars() {
+            match c {
+                '\n' => f.write_str("\n    ")?,
+                _ if c.is_control() => write!(f, "{}", c.escape_default())?,
+                _ => f.write_char(c)?,
+            }
+        }
+        Ok(())
     }
 }

@@ -1,10 +1,21 @@
 //! What an unquoted word means: the same as to kubectl, whose dialect is YAML 1.1.
+//!
+//! serde-saphyr comes close, but it reads `yEs` as true and `1_000.5` as text, and rounds an integer that is too
+//! large. The rules are go-yaml's: https://github.com/go-yaml/yaml/blob/v2/resolve.go
 
 use std::num::IntErrorKind;
 
 use serde_json::Value;
 
-pub fn resolve(text: &str) -> Result<Value, String> {
+#[derive(Debug, thiserror::Error)]
+pub enum NumberError {
+    #[error("this number has no form in JSON; put it in quotes if it is text")]
+    NotFinite,
+    #[error("this number does not fit in 64 bits; put it in quotes if it is text")]
+    TooLarge,
+}
+
+pub fn resolve(text: &str) -> Result<Value, NumberError> {
     Ok(match text {
         "" | "~" | "null" | "Null" | "NULL" => Value::Null,
         "true" | "True" | "TRUE" | "yes" | "Yes" | "YES" | "y" | "Y" | "on" | "On" | "ON" => true.into(),
@@ -17,12 +28,11 @@ pub fn resolve(text: &str) -> Result<Value, String> {
     })
 }
 
-fn number(text: &str) -> Result<Option<Value>, String> {
-    let refuse = |cause: &str| Err(format!("this number {cause}; put it in quotes if it is text"));
+fn number(text: &str) -> Result<Option<Value>, NumberError> {
     let plain = text.replace('_', "").to_ascii_lowercase();
     let unsigned = plain.strip_prefix(['+', '-']).unwrap_or(&plain);
     if matches!(unsigned, ".inf" | ".nan") {
-        return refuse("has no form in JSON");
+        return Err(NumberError::NotFinite);
     }
     let (radix, digits) = match unsigned.split_at_checked(2) {
         Some(("0x", digits)) => (16, digits),
@@ -37,7 +47,7 @@ fn number(text: &str) -> Result<Option<Value>, String> {
             Ok(size) if plain.starts_with('-') => 0i64.checked_sub_unsigned(size).map(Value::from),
             size => size.ok().map(Value::from),
         };
-        return if whole.is_some() { Ok(whole) } else { refuse("does not fit in 64 bits") };
+        return if whole.is_some() { Ok(whole) } else { Err(NumberError::TooLarge) };
     }
     // Rust also takes `inf` and `nan`, which are not finite.
     let float = plain.parse::<f64>().ok().filter(|float| float.is_finite());

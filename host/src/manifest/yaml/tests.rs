@@ -1,13 +1,14 @@
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::*;
+use crate::manifest::ValuePath;
 
 fn values(bytes: impl AsRef<[u8]>) -> Vec<Value> {
-    read(bytes.as_ref(), Limits::MANIFEST).unwrap().into_iter().map(Document::into_value).collect()
+    read(bytes.as_ref(), FileLimits::MANIFEST).unwrap().into_iter().map(Document::into_value).collect()
 }
 
 fn refusal(bytes: impl AsRef<[u8]>) -> String {
-    read(bytes.as_ref(), Limits::MANIFEST).unwrap_err().to_string()
+    read(bytes.as_ref(), FileLimits::MANIFEST).unwrap_err().to_string()
 }
 
 #[test]
@@ -96,14 +97,38 @@ fn input_past_a_limit_is_refused() {
         assert!(refusal(format!("a: {}{}", "[".repeat(depth), "]".repeat(depth))).contains("nested deeper"));
     }
     assert!(refusal("#".repeat((4 << 20) + 1)).contains("4 MiB"));
-    assert!(read(b"[1, 2, 3]", Limits { bytes: 100, values: 3 }).unwrap_err().message.contains("3 values"));
+    assert!(read(b"[1, 2, 3]", FileLimits { bytes: 100, values: 3 }).unwrap_err().message.contains("3 values"));
 }
 
 #[test]
 fn any_path_has_a_position() {
-    let documents = read(b"---\nz: 1\nspec:\n  list:\n    - a\n    - {b: 1, a.b: 2}\n", Limits::MANIFEST).unwrap();
-    let at = |path: &[&str]| documents[0].root().nearest(path).error("here").to_string();
-    assert_eq!(at(&["z"]), "2:1: z: here");
-    assert_eq!(at(&["spec", "list", "1", "a.b"]), r#"6:14: spec.list[1]."a.b": here"#);
-    assert_eq!(at(&["spec", "list", "7"]), "4:3: spec.list: here");
+    let documents = read(b"---\nz: 1\nspec:\n  list:\n    - a\n    - {b: 1, a.b: 2}\n", FileLimits::MANIFEST).unwrap();
+    let at = |path: ValuePath| documents[0].locate(documents[0].nearest(&path).error("here")).to_string();
+    let list = ValuePath::of(&["spec", "list"]);
+    assert_eq!(at(ValuePath::of(&["z"])), "2:1: z: here");
+    assert_eq!(at(list.item(1).member("a.b")), r#"6:14: spec.list[1]."a.b": here"#);
+    assert_eq!(at(list.item(7)), "4:3: spec.list: here");
+}
+
+#[test]
+fn words_on_which_the_parser_and_kubectl_differ_go_kubectls_way() {
+    let read = values("a: [yEs, 0X1F, 1_000.5, !!int '7', &n 0644, *n, '0X1F']\n1: a\n0x1: b\n'<<': c\n~: d");
+    let words = json!(["yEs", 31, 1000.5, 7, 420, 420, "0X1F"]);
+    assert_eq!(read, [json!({"a": words, "1": "a", "0x1": "b", "<<": "c", "~": "d"})]);
+    let times = values("a: [!!timestamp '2026-01-01', '!!timestamp ']");
+    assert_eq!(times, [json!({"a": ["2026-01-01", "!!timestamp "]})]);
+    assert!(refusal("1: a\n'1': b").contains("given twice"));
+    assert!(refusal("a: 0x10000000000000000").contains("64 bits"));
+    for (text, value) in [("a: |\n  1", "1"), ("a: |-\n  1", "1"), ("a: |\n  1\n", "1\n"), ("a:\n \"1\\n\"", "1\n")] {
+        assert_eq!(values(text), [json!({"a": value})], "{text}");
+    }
+}
+
+#[test]
+fn input_at_a_limit_is_read() {
+    let deepest = format!("{}1{}", "{a: ".repeat(100), "}".repeat(100));
+    assert_eq!(values(deepest).len(), 1);
+    let limits = FileLimits { bytes: 100, values: 4 };
+    assert!(read(b"{a: 1, b: 2, c: 3}", limits).is_ok());
+    assert!(read(b"{a: 1, b: 2, c: 3, d: 4}", limits).is_err());
 }

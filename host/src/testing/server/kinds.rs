@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::items;
+use super::rules::items;
 use crate::manifest::kinds::is_namespaced;
 use crate::model::{Kind, KindInfo};
 

@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use super::{conflict, items};
+use super::refusals::conflict;
+use super::rules::items;
 use crate::model::ApiError;
 use crate::model::{FieldPath, same_value};
 
-type Path = Vec<String>;
+type LeafPath = Vec<String>;
 
 /// An apply and another write of the same name are two managers.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -19,14 +20,16 @@ pub struct Manager {
 }
 
 #[derive(Clone, Default)]
-pub struct Managers(BTreeMap<Manager, BTreeSet<Path>>);
+pub struct Managers(BTreeMap<Manager, BTreeSet<LeafPath>>);
 
 impl Managers {
     /// A write that is no apply takes each field that it changed.
     pub fn update(&mut self, name: &str, before: &Value, after: &Value) {
         let (before, after) = (leaves(before), leaves(after));
-        let kept = |path: &Path| before.get(path).zip(after.get(path)).is_some_and(|(a, b)| same_value(a, b));
-        self.0.values_mut().for_each(|owned| owned.retain(kept));
+        let kept = |path: &LeafPath| before.get(path).zip(after.get(path)).is_some_and(|(a, b)| same_value(a, b));
+        for owned in self.0.values_mut() {
+            owned.retain(kept);
+        }
         let manager = Manager { name: name.to_owned(), applies: false, status: false };
         self.0.entry(manager).or_default().extend(after.keys().filter(|path| !kept(path)).cloned());
     }
@@ -41,7 +44,7 @@ impl Managers {
     ) -> Result<(), ApiError> {
         let (wanted, current) = (leaves(applied), leaves(object));
         let earlier = self.0.remove(&manager).unwrap_or_default();
-        let changes = |path: &Path| {
+        let changes = |path: &LeafPath| {
             wanted.get(path).is_some_and(|new| current.get(path).is_some_and(|old| !same_value(old, new)))
         };
         for (other, owned) in &mut self.0 {
@@ -54,10 +57,14 @@ impl Managers {
             }
             owned.retain(|path| !changes(path));
         }
-        let is_owned = |path: &Path| wanted.contains_key(path) || self.0.values().any(|owned| owned.contains(path));
-        earlier.iter().filter(|path| !is_owned(path)).for_each(|path| remove(object, path));
+        let is_owned = |path: &LeafPath| wanted.contains_key(path) || self.0.values().any(|owned| owned.contains(path));
+        for path in earlier.iter().filter(|path| !is_owned(path)) {
+            remove(object, path);
+        }
         // Lists keep the order in which their items were applied.
-        in_order(applied).into_iter().for_each(|(path, value)| set(object, &path, value));
+        for (path, value) in in_order(applied) {
+            set(object, &path, value);
+        }
         self.0.insert(manager, wanted.into_keys().collect());
         Ok(())
     }
@@ -72,12 +79,12 @@ fn item_name(item: &Value) -> &str {
     item.as_str().or(item["uid"].as_str()).unwrap_or_default()
 }
 
-fn leaves(object: &Value) -> BTreeMap<Path, &Value> {
+fn leaves(object: &Value) -> BTreeMap<LeafPath, &Value> {
     in_order(object).into_iter().collect()
 }
 
-fn in_order(object: &Value) -> Vec<(Path, &Value)> {
-    fn collect<'a>(value: &'a Value, path: &mut Path, found: &mut Vec<(Path, &'a Value)>) {
+fn in_order(object: &Value) -> Vec<(LeafPath, &Value)> {
+    fn collect<'a>(value: &'a Value, path: &mut LeafPath, found: &mut Vec<(LeafPath, &'a Value)>) {
         let below: Vec<(&str, &Value)> = match value {
             Value::Null => return,
             _ if is_keyed(path) => {

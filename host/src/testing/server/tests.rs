@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use super::{Kinds, Server, Watch};
+use super::{Kinds, MemoryWatch, Server};
 use crate::cache::Scope;
 use crate::model::Written;
 use crate::model::{FieldSelector, Fields, Key, Kind, PatchFormat, Selector, Target};
@@ -113,7 +113,7 @@ fn leaving_a_selector_is_a_deletion_to_its_watch() {
     let mut server = server_with(json!({"metadata": {"labels": {"app": "web"}}}));
     let labels = Selector::parse("app=web").unwrap();
     let scope = Scope { kind: target().kind, namespace: None, labels, field_selector: FieldSelector::default() };
-    let mut watch = Watch::start(&server, &scope, &Fields::All);
+    let mut watch = MemoryWatch::start(&server, &scope, &Fields::All);
     assert_eq!(watch.informer.store().objects().len(), 1);
     server.edit(&target(), &json!({"metadata": {"labels": null}})).unwrap();
     watch.next(&server).unwrap()();

@@ -2,39 +2,18 @@
 
 use std::sync::Arc;
 
-use super::Server;
+use super::store::Server;
 use crate::cache::{Informer, Scope};
-use crate::model::{Change, Fields, Kind, Object};
+use crate::model::{Fields, Object};
 
-/// One change of the server's state.
-#[derive(Clone, Debug)]
-pub struct Commit {
-    pub kind: Kind,
-    pub before: Option<Object>,
-    /// The new state, or the last one. It has the version of this change.
-    pub object: Object,
-    pub gone: bool,
-}
-
-impl Commit {
-    pub fn after(&self) -> Option<&Object> {
-        (!self.gone).then_some(&self.object)
-    }
-
-    /// The change as a watch tells it, to which leaving its selector is a deletion.
-    pub fn seen_through(&self, selects: impl Fn(&Object) -> bool) -> Option<Change> {
-        Change::between(self.before.clone().filter(&selects), self.after().cloned().filter(&selects)).next()
-    }
-}
-
-pub struct Watch {
+pub struct MemoryWatch {
     pub informer: Arc<Informer>,
     pub fields: Fields,
     /// The index in the server's log of the next change to bring.
     pub position: usize,
 }
 
-impl Watch {
+impl MemoryWatch {
     /// Its informer is filled.
     pub fn start(server: &Server, scope: &Scope, fields: &Fields) -> Self {
         let mut watch = Self { informer: Informer::new(scope.clone()), fields: fields.clone(), position: 0 };
@@ -69,7 +48,10 @@ impl Watch {
     }
 
     fn trimmed(&self, object: &Object) -> Object {
-        let trim = || Object::parse(&self.informer.scope.kind, &object.show(&Fields::All), &self.fields);
-        (self.fields != Fields::All).then(trim).flatten().unwrap_or_else(|| object.clone())
+        if self.fields == Fields::All {
+            return object.clone();
+        }
+        Object::parse(&self.informer.scope.kind, &object.show(&Fields::All), &self.fields)
+            .unwrap_or_else(|| object.clone())
     }
 }

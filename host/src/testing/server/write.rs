@@ -3,15 +3,18 @@
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::kinds::Kinds;
 use super::managers::{Manager, Managers};
-use super::{Kinds, Server, already_exists, check_controllers, conflict, invalid, not_found, tidy};
+use super::refusals::{already_exists, conflict, invalid, not_found};
+use super::rules::{check_controllers, tidy};
+use super::store::Server;
 use crate::model::{ApiError, Written};
 use crate::model::{Object, PatchFormat, Target};
 use crate::model::{Operation, Subresource, Write};
 
 impl Server {
-    /// The reason of a refusal that the real server would not give.
-    pub const UNSUPPORTED: &str = "Unsupported";
+    /// The status of a refusal that the real server would not give.
+    pub const UNSUPPORTED: u16 = 415;
 
     pub fn write(&mut self, write: &Write) -> Result<Written, ApiError> {
         let target = &write.target;
@@ -136,7 +139,7 @@ impl Server {
             }
             PatchFormat::Strategic => {
                 let why = "strategic patches are unsupported without a cluster, since they need the kind's schema";
-                return Err(ApiError::new(415, Self::UNSUPPORTED, why));
+                return Err(ApiError::new(Self::UNSUPPORTED, "Unsupported", why));
             }
         }
         self.require_as_in(write, &after)?;

@@ -1,0 +1,62 @@
+//! Specs from directories of manifests.
+
+use std::collections::{BTreeMap, HashSet};
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use super::mark::Mark;
+use super::problem::Problem;
+use super::specs::Specs;
+use crate::manifest::yaml::{self, FileLimits};
+
+#[derive(Default)]
+pub struct Directories {
+    pub specs: Specs,
+    /// Every directory and file that was read or tried, as it was just before.
+    pub marks: BTreeMap<PathBuf, Mark>,
+}
+
+impl Directories {
+    /// Reads the manifests directly in each directory. A file may stand in for a directory.
+    pub fn read(paths: &[PathBuf], allow_empty: bool) -> Self {
+        let (mut directories, mut visited) = (Self::default(), HashSet::new());
+        for path in paths {
+            if visited.insert(path.canonicalize().unwrap_or_else(|_| path.clone())) {
+                directories.read_path(path, allow_empty);
+            }
+        }
+        directories
+    }
+
+    fn read_path(&mut self, path: &Path, allow_empty: bool) {
+        self.marks.insert(path.to_owned(), Mark::of(path));
+        let before = self.specs.count();
+        let cause = match yaml::files_in(path) {
+            Ok(files) => {
+                for file in &files {
+                    self.read_file(file);
+                }
+                if allow_empty {
+                    return;
+                }
+                "no controller here: no *.yaml, *.yml or *.json file directly in it has `kind: Controller`".to_owned()
+            }
+            Err(cause) if cause.kind() == ErrorKind::NotADirectory => {
+                self.read_file(path);
+                "no controller here: no document has `kind: Controller`".to_owned()
+            }
+            Err(cause) => format!("cannot be read: {cause}"),
+        };
+        if self.specs.count() == before {
+            self.specs.problems.push(Problem::of_path(path, cause));
+        }
+    }
+
+    fn read_file(&mut self, file: &Path) {
+        self.marks.insert(file.to_owned(), Mark::of(file));
+        match yaml::read_file(file, FileLimits::MANIFEST) {
+            Ok(documents) => self.specs.add(file, documents),
+            Err(error) => self.specs.problems.push(Problem::new(file, None, error)),
+        }
+    }
+}

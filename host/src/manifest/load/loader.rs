@@ -1,0 +1,126 @@
+//! One load from start to end, and its settings.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+
+use super::directories::Directories;
+use super::link::{Linker, PolicyError, configure};
+use super::mark::Mark;
+use super::modules::{LocalModules, ModuleSource};
+use super::problem::Problem;
+use super::specs::Specs;
+use crate::manifest::{LoadedPolicy, Manifest, Program};
+use crate::wasm::{Limits, Module, Runtime};
+
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct LoadOptions {
+    /// Accept a directory that holds no controller, since one may come later
+    #[arg(long)]
+    pub allow_empty: bool,
+    /// Where compiled code is kept between runs [default: $XDG_CACHE_HOME/trimtab or ~/.cache/trimtab]
+    #[arg(long, env = "TRIMTAB_CACHE_DIR", value_name = "DIR")]
+    pub cache_dir: Option<PathBuf>,
+    /// Compile every module afresh, and keep nothing on disk
+    #[arg(long)]
+    pub no_cache: bool,
+    /// Start a new instance for each call, and never rewind a used one
+    #[arg(long)]
+    pub no_rewind: bool,
+}
+
+impl LoadOptions {
+    fn cache_directory(&self) -> Option<PathBuf> {
+        if self.no_cache {
+            return None;
+        }
+        let variable = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+        let caches = variable("XDG_CACHE_HOME").or(variable("HOME").map(|home| home.join(".cache")));
+        self.cache_dir.clone().or(caches.map(|caches| caches.join("trimtab")))
+    }
+}
+
+/// A broken controller or file is among the problems, and does not keep the others from loading.
+pub struct Loaded {
+    /// In the order of their files.
+    pub programs: Vec<Arc<Program>>,
+    pub problems: Vec<Problem>,
+    pub warnings: Vec<Problem>,
+    /// The file of each controller whose name could be read, whether or not it loaded.
+    pub files: BTreeMap<String, PathBuf>,
+    /// Every directory, manifest and module on disk that was read or tried, as it was just before.
+    pub inputs: BTreeMap<PathBuf, Mark>,
+}
+
+/// Its methods block while they compile. Policies with the same module share its code, also across loads.
+pub struct Loader {
+    runtime: Runtime,
+    allow_empty: bool,
+}
+
+impl Loader {
+    pub fn new(options: LoadOptions) -> anyhow::Result<Self> {
+        let runtime = Runtime::new(options.cache_directory())?.with_rewinding(!options.no_rewind);
+        Ok(Self { runtime, allow_empty: options.allow_empty })
+    }
+
+    pub fn load(&self, mut specs: Specs, modules: &mut dyn ModuleSource) -> Loaded {
+        let (files, mut programs) = (specs.files(), Vec::new());
+        let mut linker = Linker::new(&self.runtime, modules);
+        for (manifest, entry) in specs.take_valid() {
+            match linker.program(manifest, &entry.document) {
+                Ok(program) => programs.push(Arc::new(program)),
+                Err(errors) => specs.problems.extend(errors.into_iter().map(|error| entry.problem(error))),
+            }
+        }
+        Loaded { programs, problems: specs.problems, warnings: specs.warnings, files, inputs: BTreeMap::new() }
+    }
+
+    /// Loads the manifests directly in each directory. A file may stand in for a directory.
+    pub fn load_dirs(&self, dirs: &[PathBuf]) -> Loaded {
+        let (directories, mut modules) = (Directories::read(dirs, self.allow_empty), LocalModules::default());
+        let loaded = self.load(directories.specs, &mut modules);
+        Loaded { inputs: directories.marks.into_iter().chain(modules.marks).collect(), ..loaded }
+    }
+
+    pub fn load_file(&self, path: &Path) -> Loaded {
+        self.load_dirs(&[path.to_owned()])
+    }
+
+    // SHIM
+    pub fn policy(
+        &self,
+        name: &str,
+        module: Bytes,
+        context: &str,
+        memory: usize,
+        time: Duration,
+    ) -> Result<LoadedPolicy, String> {
+        self.recorded_policy(name, module, context, memory, time).map_err(|error| error.to_string())
+    }
+
+    /// A policy with no manifest, as a recording holds it. `context` is the document for `configure`.
+    pub fn recorded_policy(
+        &self,
+        name: &str,
+        module: Bytes,
+        context: &str,
+        memory_bytes: usize,
+        time: Duration,
+    ) -> Result<LoadedPolicy, PolicyError> {
+        let compiled = self.runtime.compile(Module::new(module));
+        let code = compiled.map_err(|cause| PolicyError::Module { name: name.to_owned(), cause })?;
+        let (policy, _) = configure(code, name, context.to_owned(), Limits { memory_bytes, time, reuse: false })?;
+        Ok(policy)
+    }
+}
+
+/// The manifests of these directories, if all are valid. No module is read.
+pub fn manifests(dirs: &[PathBuf]) -> Result<Vec<Manifest>, Vec<Problem>> {
+    let mut specs = Directories::read(dirs, false).specs;
+    let manifests = specs.take_valid().into_iter().map(|(manifest, _)| manifest).collect();
+    if specs.problems.is_empty() { Ok(manifests) } else { Err(specs.problems) }
+}

@@ -1,0 +1,220 @@
+//! Checks that the parts of a `Controller` document agree, and fills in its defaults.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::decode::{decode, decode_document};
+use super::document::{AccountEntry, CallEntry, ControllerDocument, ControllerSpec, SourceEntry, WriteEntry};
+use super::duration::parse_duration;
+use super::field::{FieldError, ValuePath};
+use super::forms::TextOr;
+use super::labels::selector;
+use super::spec::{CallGrant, Manifest, Origin, PeerGrant, Section, Source, Verb, not_a_source};
+use super::values::{self, DnsLabel, Scalar, Whole};
+use super::warnings::warnings;
+use super::yaml::{self, FileLimits, YamlError};
+use super::{kinds, policies};
+use crate::model::{FieldSelector, Kind, limits};
+
+const DEFAULT_WORKERS: usize = 8;
+const DEFAULT_RESYNC: Duration = Duration::from_secs(10 * 3600);
+const DEFAULT_CONCURRENT_CALLS: usize = 100;
+/// In any one list.
+const ENTRIES: usize = 1_000;
+
+/// The controllers in YAML or JSON text that holds nothing else. Their modules are not read.
+pub fn from_text(text: &str) -> Result<Vec<Manifest>, YamlError> {
+    let mut manifests = Vec::new();
+    for document in yaml::read(text.as_bytes(), FileLimits::MANIFEST)? {
+        let (manifest, _) = parse(document.value(), Path::new("")).map_err(|error| document.locate(error))?;
+        manifests.push(manifest);
+    }
+    Ok(manifests)
+}
+
+/// The manifest, and its warnings. The paths of its modules start from `directory`.
+pub fn parse(document: &Value, directory: &Path) -> Result<(Manifest, Vec<FieldError>), FieldError> {
+    let ControllerDocument { metadata, spec, .. } = decode_document(document, 1)?;
+    let at = ValuePath::of(&["spec"]);
+    let namespaces = namespaces(&spec.namespaces, &[], &at)?;
+    let sources = sources(&spec, &namespaces, &at)?;
+    let calls = entries(&spec.calls, "calls", &at)?.map(|(at, entry)| call(entry, &sources, &namespaces, &at));
+    let mut manifest = Manifest {
+        name: metadata.name.0,
+        reconciler: spec.reconciler.clone(),
+        policies: BTreeMap::new(),
+        writes: writes(&spec.writes, &sources, &at)?,
+        calls: calls.collect::<Result<_, _>>()?,
+        workers: spec.workers.map_or(DEFAULT_WORKERS, |Whole(workers)| workers),
+        resync: resync(spec.resync.as_ref(), &at.member("resync"))?,
+        service_account: service_account(spec.service_account.as_ref(), &namespaces, &at.member("serviceAccount"))?,
+        namespaces,
+        sources,
+        changes: BTreeSet::new(),
+    };
+    manifest.policies = policies::with_roles(&spec.policies, &manifest, directory)?;
+    let warnings = warnings(&manifest, &spec);
+    Ok((manifest, warnings))
+}
+
+/// The items of the list `name`, each with its path.
+fn entries<'a, T>(
+    list: &'a [T],
+    name: &str,
+    at: &ValuePath,
+) -> Result<impl Iterator<Item = (ValuePath, &'a T)> + use<'a, T>, FieldError> {
+    if list.len() > ENTRIES {
+        return Err(at.member(name).item(ENTRIES).error(format!("more than the limit of {ENTRIES} entries")));
+    }
+    Ok(at.items(name, list))
+}
+
+fn namespace(DnsLabel(name): &DnsLabel, bound: &[String], at: &ValuePath) -> Result<String, FieldError> {
+    if bound.is_empty() || bound.binary_search(name).is_ok() {
+        return Ok(name.clone());
+    }
+    Err(at.error(format!("`{name}` is not among the controller's namespaces; add it to spec.namespaces")))
+}
+
+/// Those that are listed, sorted, or else `bound`.
+fn namespaces(listed: &[DnsLabel], bound: &[String], at: &ValuePath) -> Result<Vec<String>, FieldError> {
+    let mut names = BTreeSet::new();
+    for (at, name) in entries(listed, "namespaces", at)? {
+        names.insert(namespace(name, bound, &at)?);
+    }
+    Ok(if names.is_empty() { bound.to_vec() } else { Vec::from_iter(names) })
+}
+
+fn sources(spec: &ControllerSpec, bound: &[String], at: &ValuePath) -> Result<Vec<Source>, FieldError> {
+    let mut sources = Vec::new();
+    if !spec.primary.is_null() && !spec.primary.as_object().is_some_and(|members| members.is_empty()) {
+        let at = at.member("for");
+        sources.push(source(&decode(&spec.primary, &at)?, Section::For, bound, &at)?);
+    }
+    for (at, entry) in entries(&spec.watches, "watches", at)? {
+        sources.push(source(entry, Section::Watches, bound, &at)?);
+    }
+    if sources.is_empty() {
+        return Err(at.error("nothing would wake this controller; give it `for` or `watches`"));
+    }
+    for (at, entry) in entries(&spec.reads, "reads", at)? {
+        sources.push(source(entry, Section::Reads, bound, &at)?);
+    }
+    Ok(sources)
+}
+
+fn source(entry: &SourceEntry, section: Section, bound: &[String], at: &ValuePath) -> Result<Source, FieldError> {
+    let kind = kinds::checked(&entry.api_version, &entry.kind, at)?;
+    let cache = entry.cache.unwrap_or(true);
+    let field_selector = match &entry.field_selector {
+        Some(text) => FieldSelector::parse(text).map_err(|cause| at.member("fieldSelector").error(cause))?,
+        None => FieldSelector::default(),
+    };
+    let source = Source {
+        section,
+        labels: selector(entry.labels.as_ref(), at)?,
+        field_selector: field_selector.for_kind(&kind),
+        kind,
+        namespaces: namespaces(&entry.namespaces, bound, at)?,
+        track: entry.track.unwrap_or(section == Section::Reads && cache),
+        cache,
+        optional: entry.optional.unwrap_or(false),
+        resource: entry.resource.as_ref().map(|DnsLabel(plural)| plural.clone()),
+        predicates: entries(&entry.predicates, "predicates", at)?.map(|(_, name)| name.clone()).collect(),
+        mapper: entry.mapper.clone(),
+    };
+    let (field, cause) = match section {
+        Section::For if source.mapper.is_some() => {
+            ("mapper", "events of `for` enqueue the object itself; to map them too, also list the kind under `watches`")
+        }
+        Section::Reads if source.mapper.is_some() => ("mapper", "`reads` has no events; move this entry to `watches`"),
+        Section::Reads if !source.predicates.is_empty() => {
+            ("predicates", "`reads` has no events; move this entry to `watches`")
+        }
+        Section::For | Section::Watches if !cache => ("cache", "only an entry of `reads` can do without the cache"),
+        _ if source.track && !cache => ("track", "with `cache: false` nothing is watched, so nothing can be tracked"),
+        _ => return Ok(source),
+    };
+    Err(at.member(field).error(cause))
+}
+
+fn writes(
+    listed: &[WriteEntry],
+    sources: &[Source],
+    at: &ValuePath,
+) -> Result<BTreeMap<Kind, BTreeSet<Verb>>, FieldError> {
+    let mut writes = BTreeMap::<_, BTreeSet<_>>::new();
+    for (at, entry) in entries(listed, "writes", at)? {
+        let kind = kinds::checked(&entry.api_version, &entry.kind, &at)?;
+        if !sources.iter().any(|source| source.kind == kind) {
+            return Err(at.error(format!("a written kind must be readable, and {}", not_a_source(&kind, sources))));
+        }
+        if entry.verbs.is_empty() {
+            return Err(at.error(format!("`verbs` must list some of: {}", Verb::ALL.map(Verb::name).join(", "))));
+        }
+        for (at, verb) in at.items("verbs", &entry.verbs) {
+            if *verb == Verb::Evict && kind != Kind::pod() {
+                return Err(at.error("only Pods can be evicted"));
+            }
+        }
+        writes.entry(kind).or_default().extend(&entry.verbs);
+    }
+    Ok(writes)
+}
+
+fn call(entry: &CallEntry, sources: &[Source], bound: &[String], at: &ValuePath) -> Result<CallGrant, FieldError> {
+    let port = |Whole(port): Whole<65_535>| port as u16;
+    let peer = match (&entry.pod, &entry.service, &entry.origin) {
+        (Some(pod), None, None) => {
+            let at = at.member("pod");
+            if !sources.iter().any(|source| source.kind == Kind::pod()) {
+                let advice = not_a_source(&Kind::pod(), sources);
+                return Err(at.error(format!("a called Pod must be readable, and {advice}")));
+            }
+            PeerGrant::Pod { port: pod.port.map(port), labels: selector(pod.labels.as_ref(), &at)? }
+        }
+        (None, Some(service), None) => {
+            let at = at.member("service").member("namespace");
+            PeerGrant::Service {
+                namespace: service.namespace.as_ref().map(|name| namespace(name, bound, &at)).transpose()?,
+                name: service.name.0.clone(),
+                port: port(service.port),
+            }
+        }
+        (None, None, Some(origin)) => {
+            PeerGrant::Origin(Origin::parse(origin).map_err(|cause| at.member("origin").error(cause))?)
+        }
+        _ => return Err(at.error("a call grant has exactly one of `pod`, `service` and `origin`")),
+    };
+    Ok(CallGrant { peer, max_concurrent: entry.max_concurrent.map_or(DEFAULT_CONCURRENT_CALLS, |Whole(most)| most) })
+}
+
+fn resync(written: Option<&Scalar>, at: &ValuePath) -> Result<Option<Duration>, FieldError> {
+    let period = match written {
+        None => DEFAULT_RESYNC,
+        Some(Scalar(text)) if text == "never" => Duration::ZERO,
+        Some(Scalar(text)) => parse_duration(text).map_err(|cause| at.error(cause))?,
+    };
+    match period {
+        Duration::ZERO => Ok(None),
+        _ if (limits::SHORTEST_TIMER..=limits::LONGEST_TIMER).contains(&period) => Ok(Some(period)),
+        _ => Err(at.error("expected a period from 100ms to ten years, or `never`")),
+    }
+}
+
+fn service_account(
+    written: Option<&TextOr<AccountEntry>>,
+    namespaces: &[String],
+    at: &ValuePath,
+) -> Result<Option<(String, String)>, FieldError> {
+    let text = match (written, namespaces) {
+        (None, _) => return Ok(None),
+        (Some(TextOr::Map(AccountEntry { namespace, name })), _) => format!("{namespace}:{name}"),
+        (Some(TextOr::Text(name)), [only]) if values::is_dns_name(name) => format!("{only}:{name}"),
+        (Some(TextOr::Text(text)), _) => text.clone(),
+    };
+    values::service_account(&text).map(Some).map_err(|cause| at.error(cause))
+}

@@ -1,0 +1,52 @@
+//! What the API server does to any object that it stores.
+
+use serde_json::{Value, json};
+
+use super::refusals::invalid;
+use crate::model::{ApiError, Kind, same_value};
+
+pub fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// Leaves an object as the server would store it.
+pub fn tidy(kind: &Kind, value: &mut Value) {
+    if kind.is_secret() {
+        encode_string_data(value);
+    }
+    if let Some(metadata) = value.get_mut("metadata").and_then(Value::as_object_mut) {
+        let is_empty = |value: &Value| value.is_null() || *value == json!({}) || *value == json!([]);
+        metadata.retain(|name, value| name != "managedFields" && !is_empty(value));
+    }
+}
+
+fn encode_string_data(secret: &mut Value) {
+    use base64::Engine;
+    let Some(Value::Object(texts)) = secret.as_object_mut().and_then(|members| members.remove("stringData")) else {
+        return;
+    };
+    let encode = |text: &Value| text.as_str().map(|text| base64::engine::general_purpose::STANDARD.encode(text));
+    let data = Value::from_iter(texts.iter().map(|(name, text)| (name.clone(), encode(text))));
+    json_patch::merge(secret, &json!({"data": data}));
+}
+
+pub fn changes_generation(kind: &Kind, before: &Value, after: &Value, counts_status: bool) -> bool {
+    let names = [before, after].into_iter().filter_map(Value::as_object).flat_map(|members| members.keys());
+    let mut counted = names.filter(|name| *name != "metadata" && (counts_status || *name != "status"));
+    counted.any(|name| !same_value(&before[name], &after[name]))
+        || kind.is_named_by("apps/v1", "Deployment")
+            && before["metadata"]["annotations"] != after["metadata"]["annotations"]
+}
+
+pub fn raise_generation(value: &mut Value) {
+    if let Some(generation) = value["metadata"]["generation"].as_i64() {
+        value["metadata"]["generation"] = generation.saturating_add(1).into();
+    }
+}
+
+pub fn check_controllers(value: &Value) -> Result<(), ApiError> {
+    match items(&value["metadata"]["ownerReferences"]).iter().filter(|owner| owner["controller"] == true).count() {
+        0 | 1 => Ok(()),
+        _ => Err(invalid("only one owner reference can have controller set to true")),
+    }
+}
