@@ -40,6 +40,9 @@ defaultPolicies:
   pvc-retention:
     enabled: false
     for: {apiVersion: apps/v1, kind: StatefulSet}
+    # Holds a set, and a Pod, by a finalizer for as long as it owns a claim. What is held cannot be deleted while no
+    # host runs. A Job releases it when you uninstall, or turn this off by an upgrade. `config.guard` means the same.
+    guard: false
     config: {}
 
 # A ConfigMap of your own manifests and modules, which need not exist yet. Default: FULLNAME-policies.
@@ -55,6 +58,9 @@ rbac:
   create: true
   # For your own policies: the `rules` that `trimtab rbac` prints.
   extraRules: []
+  # With the guard and `namespaces`: grants pvc-retention's rights in the whole cluster. Otherwise they go with a
+  # namespace that is deleted, and what is held there keeps it from ending.
+  outliveNamespaces: false
 
 serviceAccount:
   create: true

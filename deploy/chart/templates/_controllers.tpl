@@ -14,7 +14,13 @@ from it. Its kinds still carry `clusterScoped`, which a manifest does not take.
       {{- fail (printf "defaultPolicies.%s.for needs an apiVersion and a kind" $name) -}}
     {{- end -}}
     {{- $kind := pick $for "apiVersion" "kind" -}}
-    {{- $config := $policy.config | default dict -}}
+    {{- $config := deepCopy ($policy.config | default dict) -}}
+    {{- if $policy.guard -}}
+      {{- if ne $name "pvc-retention" -}}
+        {{- fail (printf "defaultPolicies.%s has no guard; only pvc-retention does" $name) -}}
+      {{- end -}}
+      {{- $_ := set $config "guard" true -}}
+    {{- end -}}
     {{- $spec := dict "for" $for "reconciler" $name "policies" (dict $name (dict "config" $config)) -}}
     {{- $sources := list -}}
 
@@ -26,8 +32,10 @@ from it. Its kinds still carry `clusterScoped`, which a manifest does not take.
       {{- end -}}
       {{- $_ := set $spec "reads" $sources -}}
       {{- $_ = set $spec "watches" (list (merge (dict "predicates" (list $name) "mapper" $name) $pod)) -}}
-      {{- $verb := ternary "status" "patch" (eq (toString $config.report) "status") -}}
-      {{- $_ = set $spec "writes" (list (set $kind "verbs" (list $verb))) -}}
+      {{- if ne (toString $config.report) "events" -}}
+        {{- $verb := ternary "status" "patch" (eq (toString $config.report) "status") -}}
+        {{- $_ = set $spec "writes" (list (set $kind "verbs" (list $verb))) -}}
+      {{- end -}}
 
     {{- else if eq $name "health-check" -}}
       {{- range $policy.workloads -}}
@@ -40,7 +48,13 @@ from it. Its kinds still carry `clusterScoped`, which a manifest does not take.
       {{- $claim := dict "apiVersion" "v1" "kind" "PersistentVolumeClaim" -}}
       {{- $_ := set $spec "reads" (list $pod $claim) -}}
       {{- if not (dig "audit" (hasPrefix "apps.kruise.io/" $for.apiVersion) $config) -}}
-        {{- $_ = set $spec "writes" (list (merge (dict "verbs" (list "patch" "own")) $claim)) -}}
+        {{- $writes := list (merge (dict "verbs" (list "patch" "own")) $claim) -}}
+        {{- range $config.guard | empty | ternary list (list $kind $pod) -}}
+          {{- $writes = append $writes (merge (dict "verbs" (list "finalizers")) .) -}}
+        {{- end -}}
+        {{- $_ = set $spec "writes" $writes -}}
+      {{- else if $config.guard -}}
+        {{- fail "defaultPolicies.pvc-retention: an audit writes nothing, so the guard needs config.audit: false" -}}
       {{- end -}}
     {{- end -}}
 

@@ -11,6 +11,12 @@
 {{- .Values.policyConfigMap | default (printf "%s-policies" (include "trimtab.fullname" .)) -}}
 {{- end -}}
 
+{{- define "trimtab.image" -}}
+{{- $image := .Values.image -}}
+{{- $image.repository -}}
+{{- $image.digest | empty | ternary (print ":" ($image.tag | default .Chart.AppVersion)) (print "@" $image.digest) -}}
+{{- end -}}
+
 {{- define "trimtab.selector" -}}
 app.kubernetes.io/name: trimtab
 app.kubernetes.io/instance: {{ .Release.Name | quote }}

@@ -16,6 +16,7 @@ cluster. It knows only the verbs that they use.
 {{- $rules := dict -}}
 {{- range $spec := include "trimtab.controllers" . | fromJson -}}
   {{- $writes := $spec.writes | default list -}}
+  {{- $outlives := and $.Values.rbac.outliveNamespaces (dig "policies" "pvc-retention" "config" "guard" false $spec) -}}
   {{- range $source := concat (list $spec.for) ($spec.watches | default list) ($spec.reads | default list) -}}
     {{- $plural := include "trimtab.plural" $source -}}
     {{- $verbs := dict $plural (list "get" "list" "watch") -}}
@@ -28,14 +29,14 @@ cluster. It knows only the verbs that they use.
           {{- if eq . "status" -}}
             {{- $_ := set $verbs (printf "%s/status" $plural) (list "patch") -}}
           {{- else -}}
-            {{- $_ := set $verbs $plural (append (get $verbs $plural) (ternary "delete" . (eq . "own"))) -}}
+            {{- $_ := set $verbs $plural (append (get $verbs $plural) (get (dict "own" "delete" "finalizers" "patch") . | default .)) -}}
           {{- end -}}
         {{- end -}}
       {{- end -}}
     {{- end -}}
 
     {{- $group := regexReplaceAll "/?[^/]*$" $source.apiVersion "" -}}
-    {{- range $scope := ternary (list "") $namespaces (eq (toString $source.clusterScoped) "true") -}}
+    {{- range $scope := ternary (list "") $namespaces (or $source.clusterScoped $outlives | empty | not) -}}
       {{- $scoped := get $rules $scope | default list -}}
       {{- range $resource, $allowed := $verbs -}}
         {{- $scoped = append $scoped (dict "apiGroups" (list $group) "resources" (list $resource) "verbs" $allowed) -}}
@@ -58,10 +59,14 @@ cluster. It knows only the verbs that they use.
 {{- toJson $rules -}}
 {{- end -}}
 
-{{/* A role and its binding. It takes `root`, `name`, `rules`, and `namespace` or "" for the whole cluster. */}}
+{{/*
+A role and its binding. It takes `root`, `name`, `rules`, and `namespace` or "" for the whole cluster. It may also take
+`annotations`, and an `account` other than the host's.
+*/}}
 {{- define "trimtab.role" -}}
 {{- $kind := ternary "ClusterRole" "Role" (empty .namespace) -}}
 {{- $metadata := dict "name" .name "labels" (include "trimtab.labels" .root | fromYaml) -}}
+{{- with .annotations }}{{ $_ := set $metadata "annotations" . }}{{ end }}
 {{- with .namespace }}{{ $_ := set $metadata "namespace" . }}{{ end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -80,6 +85,6 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ quote .name }}}
 subjects:
   - kind: ServiceAccount
-    name: {{ include "trimtab.serviceAccount" .root | quote }}
+    name: {{ .account | default (include "trimtab.serviceAccount" .root) | quote }}
     namespace: {{ .root.Release.Namespace | quote }}
 {{- end -}}

@@ -3,6 +3,11 @@ kind: ConfigMap
 metadata:
   name: {{ include "trimtab.fullname" . }}-default-policies
   {{- include "trimtab.metadata" . | nindent 2 }}
+  {{- with include "trimtab.unguarded" . | fromJson }}
+  annotations:
+    # For the next upgrade, should this one's Job fail.
+    trimtab.dev/unguarded: {{ toJson . | quote }}
+  {{- end }}
 {{- with include "trimtab.controllers" . | fromJson }}
 data:
   {{- range $name, $spec := . }}

@@ -1,6 +1,6 @@
 {{- $fullname := include "trimtab.fullname" . -}}
-{{- $image := .Values.image -}}
-{{- $version := $image.digest | empty | ternary (print ":" ($image.tag | default .Chart.AppVersion)) (print "@" $image.digest) -}}
+{{- $labels := include "trimtab.labels" . | fromYaml -}}
+{{- with include "trimtab.guardLabel" . }}{{ $_ := set $labels "trimtab.dev/guard" . }}{{ end -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -17,7 +17,7 @@ spec:
     metadata:
       # No checksum of the policies is here: the host reloads them.
       labels:
-        {{- merge (include "trimtab.labels" . | fromYaml) (.Values.podLabels | default dict) | toYaml | nindent 8 }}
+        {{- merge $labels (.Values.podLabels | default dict) | toYaml | nindent 8 }}
       {{- with .Values.podAnnotations }}
       annotations:
         {{- toYaml . | nindent 8 }}
@@ -30,8 +30,8 @@ spec:
         {{- toYaml .Values.podSecurityContext | nindent 8 }}
       containers:
         - name: trimtab
-          image: {{ print $image.repository $version | quote }}
-          imagePullPolicy: {{ $image.pullPolicy }}
+          image: {{ include "trimtab.image" . | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - run
             - /etc/trimtab/default-policies

@@ -13,7 +13,7 @@ use trimtab_testbed::process::scratch_dir;
 use super::node::Container;
 use super::{all_default_policies, helm};
 
-fn restricted(ns: Namespace) -> Namespace {
+pub fn restricted(ns: Namespace) -> Namespace {
     let labels =
         json!({"pod-security.kubernetes.io/enforce": "restricted", "pod-security.kubernetes.io/warn": "restricted"});
     ns.merge(NAMESPACE, &ns.name, json!({"metadata": {"labels": labels}}));

@@ -1,6 +1,8 @@
 //! The Helm chart.
 
 #[cfg(target_os = "linux")]
+mod guard;
+#[cfg(target_os = "linux")]
 mod install;
 #[cfg(target_os = "linux")]
 mod node;
@@ -19,13 +21,20 @@ fn tool(name: &str) -> Command {
     Command::new(paths::tool(name))
 }
 
-/// Runs `helm ARGUMENTS CHART`, with no setting of the user's.
+/// Runs `helm ARGUMENTS CHART` with these values.
 fn helm(kubeconfig: &Path, arguments: &[&str], values: &Value) -> Output {
+    let (chart, directory) = (repository("deploy/chart"), scratch_dir("values"));
+    let file = directory.path().join("values.json");
+    fs::write(&file, values.to_string()).unwrap();
+    plain_helm(kubeconfig, &[arguments, &[chart.to_str().unwrap(), "--values", file.to_str().unwrap()]].concat())
+}
+
+/// Runs `helm ARGUMENTS`, with no setting of the user's.
+fn plain_helm(kubeconfig: &Path, arguments: &[&str]) -> Output {
     let home = scratch_dir("helm");
-    fs::write(home.path().join("values.json"), values.to_string()).unwrap();
     let mut command = tool("helm");
     command.env_clear().env("HOME", home.path()).env("KUBECONFIG", kubeconfig).current_dir(&home);
-    let output = command.args(arguments).arg(repository("deploy/chart")).arg("--values=values.json").output().unwrap();
+    let output = command.args(arguments).output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
     Output { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
 }

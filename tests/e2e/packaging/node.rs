@@ -4,6 +4,7 @@ use std::fs;
 use std::net::SocketAddr;
 use std::os::unix::fs::symlink;
 use std::path::Path;
+use std::process::Command;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -30,43 +31,13 @@ pub struct Container {
 impl Container {
     /// `other` stands for the content of each volume that is neither a ConfigMap nor an empty directory.
     pub fn start(ns: &Namespace, pod: &Value, other: &Path) -> Self {
-        let (files, spec) = (scratch_dir("pod"), &pod["spec"]);
-        let container = &spec["containers"][0];
-        let mut command = tool("bwrap");
-        let [user, group] = ["runAsUser", "runAsGroup"].map(|id| spec["securityContext"][id].to_string());
-        command.args(["--unshare-user", "--unshare-uts", "--die-with-parent", "--uid", &user, "--gid", &group]);
-        command.args(["--hostname", name_of(pod), "--dev", "/dev", "--ro-bind", "/proc", "/proc"]);
-        for libraries in ["/lib", "/lib64", "/usr/lib", "/usr/lib64"] {
-            command.args(["--ro-bind-try", libraries, libraries]);
-        }
-        command.arg("--ro-bind").arg(paths::trimtab_binary()).arg(ENTRYPOINT);
-
-        for mount in items(&container["volumeMounts"]) {
-            let volume = items(&spec["volumes"]).iter().find(|volume| volume["name"] == mount["name"]).unwrap();
-            let own = files.path().join(name(volume));
-            fs::create_dir(&own).unwrap();
-            let source = if volume["configMap"].is_object() || volume["emptyDir"].is_object() { &own } else { other };
-            let bind = if mount["readOnly"] == true { "--ro-bind" } else { "--bind" };
-            command.arg(bind).arg(source).arg(mount["mountPath"].as_str().unwrap());
-        }
-        project_config_maps(ns, pod, files.path());
-        write_account(ns, pod, &files.path().join(".account"));
-        command
-            .arg("--ro-bind")
-            .arg(files.path().join(".account"))
-            .arg("/var/run/secrets/kubernetes.io/serviceaccount");
-        if container["securityContext"]["readOnlyRootFilesystem"] == true {
-            command.args(["--remount-ro", "/"]);
-        }
-
-        let url = ns.cluster.url();
-        let port = url.rsplit(':').next().unwrap();
-        command.env_clear().envs([("KUBERNETES_SERVICE_HOST", "127.0.0.1"), ("KUBERNETES_SERVICE_PORT", port)]);
+        let (files, container) = (scratch_dir("pod"), &pod["spec"]["containers"][0]);
+        let mut command = sandbox(ns, pod, other, files.path());
         // The one argument that differs: a Pod has a network of its own, and here the port is shared.
         let listen = format!("--listen=:{}", container["ports"][0]["containerPort"]);
         let arguments = items(&container["args"]).iter().map(|argument| argument.as_str().unwrap());
         assert!(arguments.clone().any(|argument| argument == listen), "it does not listen on its port");
-        command.arg(ENTRYPOINT).args(arguments.map(|one| if one == listen { "--listen=127.0.0.1:0" } else { one }));
+        command.args(arguments.map(|one| if one == listen { "--listen=127.0.0.1:0" } else { one }));
 
         let process = Process::spawn(&mut command, files.path(), "trimtab");
         let address = eventually_ok("the container listens", || {
@@ -104,6 +75,51 @@ impl Drop for Container {
             eprintln!("--- the end of the log of {} ---\n{}", name_of(&self.pod), self.process.last_lines(40));
         }
     }
+}
+
+/// Runs a Job's Pod, which must succeed, and reports that as the kubelet would.
+pub fn complete(ns: &Namespace, pod: &Value) {
+    let files = scratch_dir("pod");
+    let arguments = items(&pod["spec"]["containers"][0]["args"]).iter().map(|argument| argument.as_str().unwrap());
+    let mut command = sandbox(ns, pod, files.path(), files.path());
+    let process = Process::spawn(command.args(arguments), files.path(), "trimtab");
+    assert!(process.wait_for_exit().success(), "{}", process.stderr());
+    ns.kubelet().update(name_of(pod), |pod| pod["status"]["phase"] = "Succeeded".into());
+}
+
+/// The command that starts the Pod's container, but for its arguments. Its volumes are made in `files`.
+fn sandbox(ns: &Namespace, pod: &Value, other: &Path, files: &Path) -> Command {
+    let spec = &pod["spec"];
+    let container = &spec["containers"][0];
+    let mut command = tool("bwrap");
+    let [user, group] = ["runAsUser", "runAsGroup"].map(|id| spec["securityContext"][id].to_string());
+    command.args(["--unshare-user", "--unshare-uts", "--die-with-parent", "--uid", &user, "--gid", &group]);
+    command.args(["--hostname", name_of(pod), "--dev", "/dev", "--ro-bind", "/proc", "/proc"]);
+    for libraries in ["/lib", "/lib64", "/usr/lib", "/usr/lib64"] {
+        command.args(["--ro-bind-try", libraries, libraries]);
+    }
+    command.arg("--ro-bind").arg(paths::trimtab_binary()).arg(ENTRYPOINT);
+
+    for mount in items(&container["volumeMounts"]) {
+        let volume = items(&spec["volumes"]).iter().find(|volume| volume["name"] == mount["name"]).unwrap();
+        let own = files.join(name(volume));
+        fs::create_dir(&own).unwrap();
+        let source = if volume["configMap"].is_object() || volume["emptyDir"].is_object() { &own } else { other };
+        let bind = if mount["readOnly"] == true { "--ro-bind" } else { "--bind" };
+        command.arg(bind).arg(source).arg(mount["mountPath"].as_str().unwrap());
+    }
+    project_config_maps(ns, pod, files);
+    write_account(ns, pod, &files.join(".account"));
+    command.arg("--ro-bind").arg(files.join(".account")).arg("/var/run/secrets/kubernetes.io/serviceaccount");
+    if container["securityContext"]["readOnlyRootFilesystem"] == true {
+        command.args(["--remount-ro", "/"]);
+    }
+
+    let url = ns.cluster.url();
+    let port = url.rsplit(':').next().unwrap();
+    command.env_clear().envs([("KUBERNETES_SERVICE_HOST", "127.0.0.1"), ("KUBERNETES_SERVICE_PORT", port)]);
+    command.arg(ENTRYPOINT);
+    command
 }
 
 fn name(named: &Value) -> &str {

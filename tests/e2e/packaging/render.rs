@@ -72,18 +72,65 @@ fn its_manifests_load_and_its_rbac_is_what_trimtab_rbac_prints() {
         "status-loop": {"enabled": false},
         "pvc-retention": {"enabled": true, "config": {"audit": true}},
     }});
+    let events = json!({"defaultPolicies": {"pod-restart": {"enabled": true, "config": {"report": "events"}}}});
 
-    for values in [all_default_policies(), confined, unusual, audit] {
-        let (objects, manifests) = (documents(&template(&values).success()), scratch_dir("rendered"));
-        for (file, text) in only(&objects, "ConfigMap")["data"].as_object().unwrap() {
-            fs::write(manifests.path().join(file), text.as_str().unwrap()).unwrap();
-        }
-        let directory = manifests.path().to_str().unwrap();
-        trimtab(["check", directory]).success();
-        let flags =
-            "--service-account=operators:trimtab --leader-elect --leader-election-id=trimtab --cluster-scoped=Policy";
-        let printed = documents(&trimtab(["rbac", directory].into_iter().chain(flags.split(' '))).success());
-        assert_eq!(permissions(&objects), permissions(&printed), "{values}");
+    for values in [all_default_policies(), confined, unusual, audit, events] {
+        assert_rbac_is_as_printed(&values, &[]);
+    }
+}
+
+#[track_caller]
+fn assert_rbac_is_as_printed(values: &Value, more_flags: &[&str]) {
+    let (mut objects, manifests) = (documents(&template(values).success()), scratch_dir("rendered"));
+    objects.retain(|object| !is_hook(object));
+    for (file, text) in only(&objects, "ConfigMap")["data"].as_object().unwrap() {
+        fs::write(manifests.path().join(file), text.as_str().unwrap()).unwrap();
+    }
+    let directory = manifests.path().to_str().unwrap();
+    trimtab(["check", directory]).success();
+    let flags =
+        "--service-account=operators:trimtab --leader-elect --leader-election-id=trimtab --cluster-scoped=Policy";
+    let arguments = ["rbac", directory].into_iter().chain(flags.split(' ')).chain(more_flags.iter().copied());
+    assert_eq!(permissions(&objects), permissions(&documents(&trimtab(arguments).success())), "{values}");
+}
+
+fn is_hook(object: &Value) -> bool {
+    object["metadata"]["annotations"]["helm.sh/hook"].is_string()
+}
+
+fn guarded() -> Value {
+    json!({"defaultPolicies": {"pvc-retention": {"enabled": true, "guard": true}}})
+}
+
+#[test]
+fn the_guard_is_off_unless_set_and_gets_the_rbac_that_trimtab_rbac_prints() {
+    let unguarded = template(&all_default_policies()).success();
+    assert!(!unguarded.contains("guard") && !unguarded.contains("helm.sh/hook"), "{unguarded}");
+    let by_config = json!({"defaultPolicies": {"pvc-retention": {"enabled": true, "config": {"guard": true}}}});
+    assert_eq!(template(&by_config).success(), template(&guarded()).success());
+
+    let mut values = guarded();
+    helm(Path::new("/dev/null"), &["lint", "--strict"], &values).success();
+    assert_rbac_is_as_printed(&values, &[]);
+    values["namespaces"] = json!(["shop", "blog"]);
+    assert_rbac_is_as_printed(&values, &[]);
+    values["rbac"] = json!({"outliveNamespaces": true});
+    assert_rbac_is_as_printed(&values, &["--outlive-namespaces"]);
+}
+
+#[test]
+fn with_rbac_of_the_users_own_the_release_runs_under_the_hosts_account() {
+    for (account, hooks) in [
+        (json!({"name": "mine"}), &["ConfigMap", "Job", "ServiceAccount"][..]),
+        (json!({"name": "mine", "create": false}), &["ConfigMap", "Job"]),
+    ] {
+        let mut values = guarded();
+        (values["rbac"], values["serviceAccount"]) = (json!({"create": false}), account);
+        let mut objects = documents(&template(&values).success());
+        objects.retain(is_hook);
+        let kinds = BTreeSet::from_iter(objects.iter().map(|object| object["kind"].as_str().unwrap()));
+        assert_eq!(Vec::from_iter(kinds), hooks);
+        assert_eq!(only(&objects, "Job")["spec"]["template"]["spec"]["serviceAccountName"], "mine");
     }
 }
 
@@ -94,6 +141,11 @@ fn wrong_values_are_refused_with_their_cause() {
         (json!({"defaultPolicies": {"podRestart": {"enabled": true}}}), "podRestart"),
         (json!({"defaultPolicies": {"pod-restart": {"enable": true}}}), "enable"),
         (json!({"policyVolumes": {"shop": {"path": "a"}}}), "policyVolumes.shop needs exactly one volume source"),
+        (json!({"defaultPolicies": {"pod-restart": {"enabled": true, "guard": true}}}), "pod-restart has no guard"),
+        (
+            json!({"defaultPolicies": {"pvc-retention": {"enabled": true, "guard": true, "config": {"audit": true}}}}),
+            "the guard needs config.audit: false",
+        ),
         (json!({"namespaces": ["Shop"]}), "Shop"),
         (json!({"namespace": "shop"}), "namespace"),
         (json!({"rbac": {"enabled": false}}), "enabled"),
