@@ -11,20 +11,20 @@ use serde::de::{self, DeserializeOwned, Deserializer, IntoDeserializer, Unexpect
 use serde_json::Value;
 use serde_path_to_error::Segment;
 
-use super::field::{FieldError, PathSegment, ValuePath};
+use super::field::{DocumentPath, FieldError, PathSegment};
 use super::suggest::suggestion;
 
 /// `at` is where the value stands in its document.
-pub fn decode<T: DeserializeOwned>(value: &Value, at: &ValuePath) -> Result<T, FieldError> {
+pub fn decode<T: DeserializeOwned>(value: &Value, at: &DocumentPath) -> Result<T, FieldError> {
     with_path(Decoder { value, anchor_levels: 0 }, at)
 }
 
 /// Passes over keys that start with `x-`, which are a place for anchors, in that many levels from the top.
 pub fn decode_document<T: DeserializeOwned>(value: &Value, anchor_levels: u8) -> Result<T, FieldError> {
-    with_path(Decoder { value, anchor_levels }, &ValuePath::default())
+    with_path(Decoder { value, anchor_levels }, &DocumentPath::default())
 }
 
-fn with_path<T: DeserializeOwned>(decoder: Decoder<'_>, at: &ValuePath) -> Result<T, FieldError> {
+fn with_path<T: DeserializeOwned>(decoder: Decoder<'_>, at: &DocumentPath) -> Result<T, FieldError> {
     serde_path_to_error::deserialize(decoder).map_err(|error| {
         let mut path = at.clone();
         for segment in error.path() {

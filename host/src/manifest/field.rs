@@ -8,7 +8,7 @@ use crate::model::FieldPath;
 
 /// Such as `spec.watches[0].kind`. The default is the document itself.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct ValuePath(pub Vec<PathSegment>);
+pub struct DocumentPath(pub Vec<PathSegment>);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum PathSegment {
@@ -16,7 +16,7 @@ pub enum PathSegment {
     Item(usize),
 }
 
-impl ValuePath {
+impl DocumentPath {
     pub fn of(members: &[&str]) -> Self {
         Self(members.iter().map(|name| PathSegment::Member((*name).to_owned())).collect())
     }
@@ -46,7 +46,7 @@ impl ValuePath {
     }
 }
 
-impl Display for ValuePath {
+impl Display for DocumentPath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         // A message stays readable, however deep the value and however long its keys.
         for (depth, segment) in self.0.iter().take(12).enumerate() {
@@ -66,6 +66,6 @@ impl Display for ValuePath {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{path}{}{cause}", if path.0.is_empty() { "" } else { ": " })]
 pub struct FieldError {
-    pub path: ValuePath,
+    pub path: DocumentPath,
     pub cause: String,
 }

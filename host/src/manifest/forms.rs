@@ -11,7 +11,7 @@ use serde::de::value::{MapAccessDeserializer, MapDeserializer, SeqAccessDeserial
 use serde::de::{self, IntoDeserializer, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use super::field::ValuePath;
+use super::field::DocumentPath;
 
 #[derive(JsonSchema)]
 #[schemars(untagged)]
@@ -41,7 +41,7 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for OneOrMore<T> {
 
 impl<T> OneOrMore<T> {
     /// Each with its path, where the whole stands at `at`.
-    pub fn into_items(self, at: &ValuePath) -> Vec<(ValuePath, T)> {
+    pub fn into_items(self, at: &DocumentPath) -> Vec<(DocumentPath, T)> {
         match self {
             Self::One(only) => vec![(at.clone(), only)],
             Self::More(items) => items.into_iter().enumerate().map(|(index, item)| (at.item(index), item)).collect(),

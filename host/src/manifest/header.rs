@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::decode::decode;
-use super::field::{FieldError, ValuePath};
+use super::field::{DocumentPath, FieldError};
 use super::suggest::suggestion;
 use crate::model::Kind;
 
@@ -28,7 +28,7 @@ struct TypeMeta {
 }
 
 pub fn document_kind(document: &Value) -> Result<DocumentKind, FieldError> {
-    let root = ValuePath::default();
+    let root = DocumentPath::default();
     if document["apiVersion"].is_null() || document["kind"].is_null() {
         let start = format!("a manifest starts with:\napiVersion: {API_VERSION}\nkind: Controller");
         return Err(root.error(format!("`apiVersion` or `kind` is missing; {start}")));

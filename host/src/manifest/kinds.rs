@@ -1,6 +1,6 @@
 //! What is known about kinds with no cluster to ask.
 
-use super::field::{FieldError, ValuePath};
+use super::field::{DocumentPath, FieldError};
 use super::values::{is_dns_label, is_dns_name};
 use crate::model::Kind;
 
@@ -73,7 +73,7 @@ pub(super) fn inline(kind: &Kind, more: &str) -> String {
 }
 
 /// The kind that the entry at `at` names. What passes is safe in a URL path and needs no escape in JSON.
-pub(super) fn checked(version: &str, name: &str, at: &ValuePath) -> Result<Kind, FieldError> {
+pub(super) fn checked(version: &str, name: &str, at: &DocumentPath) -> Result<Kind, FieldError> {
     let is_grouped = |text: &str| text.split_once('/').is_some_and(|(g, v)| is_dns_name(g) && is_dns_label(v));
     if version != "v1" && (!is_grouped(version) || version == "core/v1") {
         let cause = match version.to_ascii_lowercase().as_str() {

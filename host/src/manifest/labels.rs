@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::decode::decode;
-use super::field::{FieldError, ValuePath};
+use super::field::{DocumentPath, FieldError};
 use super::forms::TextOr;
 use super::suggest::closest;
 use crate::model::Selector;
@@ -55,7 +55,7 @@ enum LabelOperator {
 }
 
 /// `at` is the entry that has these `labels`. None select everything.
-pub fn selector(labels: Option<&LabelsEntry>, at: &ValuePath) -> Result<Selector, FieldError> {
+pub fn selector(labels: Option<&LabelsEntry>, at: &DocumentPath) -> Result<Selector, FieldError> {
     let at = at.member("labels");
     let text = match labels {
         None => return Ok(Selector::default()),
@@ -76,7 +76,7 @@ pub fn selector(labels: Option<&LabelsEntry>, at: &ValuePath) -> Result<Selector
 }
 
 impl LabelMap {
-    fn terms(&self, at: &ValuePath) -> Result<Vec<String>, FieldError> {
+    fn terms(&self, at: &DocumentPath) -> Result<Vec<String>, FieldError> {
         match self {
             Self::Plain(labels) => equalities(labels, at),
             Self::Structured(selector) => {
@@ -91,7 +91,7 @@ impl LabelMap {
 }
 
 impl LabelRequirement {
-    fn term(&self, at: &ValuePath) -> Result<String, FieldError> {
+    fn term(&self, at: &DocumentPath) -> Result<String, FieldError> {
         let Self { key, operator, values } = self;
         if key.is_empty() {
             return Err(at.member("key").error("is empty"));
@@ -111,7 +111,7 @@ impl LabelRequirement {
     }
 }
 
-fn equalities(labels: &BTreeMap<String, String>, at: &ValuePath) -> Result<Vec<String>, FieldError> {
+fn equalities(labels: &BTreeMap<String, String>, at: &DocumentPath) -> Result<Vec<String>, FieldError> {
     let mut terms = Vec::new();
     for (name, value) in labels {
         check_word(name, &at.member(name))?;
@@ -122,7 +122,7 @@ fn equalities(labels: &BTreeMap<String, String>, at: &ValuePath) -> Result<Vec<S
 }
 
 /// Keeps a label's name or value from being read as part of the selector that it is put in.
-fn check_word(text: &str, at: &ValuePath) -> Result<(), FieldError> {
+fn check_word(text: &str, at: &DocumentPath) -> Result<(), FieldError> {
     let plain = text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
     if plain { Ok(()) } else { Err(at.error(format!("`{text}` is not a label name or value"))) }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::document::PolicyEntry;
-use super::field::{FieldError, ValuePath};
+use super::field::{DocumentPath, FieldError};
 use super::spec::{Manifest, ModuleRef, PolicySpec};
 use super::suggest::{closest, suggestion};
 use super::values::{Period, Scalar, parse_bytes};
@@ -27,7 +27,7 @@ pub fn with_roles(
 ) -> Result<BTreeMap<String, PolicySpec>, FieldError> {
     let mut listed = BTreeMap::new();
     for (name, entry) in entries {
-        let at = ValuePath::of(&["spec", "policies", name]);
+        let at = DocumentPath::of(&["spec", "policies", name]);
         if listed.len() == POLICIES {
             return Err(at.error(format!("more than the limit of {POLICIES} policies")));
         }
@@ -62,7 +62,7 @@ fn unknown(name: &str, known: &[&str]) -> String {
     }
 }
 
-fn policy(name: &str, entry: &PolicyEntry, directory: &Path, at: &ValuePath) -> Result<PolicySpec, FieldError> {
+fn policy(name: &str, entry: &PolicyEntry, directory: &Path, at: &DocumentPath) -> Result<PolicySpec, FieldError> {
     if name.is_empty() || name.len() > 63 || !name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c)) {
         return Err(at.error("a policy's name is at most 63 letters, digits, dashes, underscores and dots"));
     }
@@ -80,7 +80,7 @@ fn policy(name: &str, entry: &PolicyEntry, directory: &Path, at: &ValuePath) -> 
     })
 }
 
-fn module(text: &str, directory: &Path, at: &ValuePath) -> Result<ModuleRef, FieldError> {
+fn module(text: &str, directory: &Path, at: &DocumentPath) -> Result<ModuleRef, FieldError> {
     match text.strip_prefix("builtin:") {
         Some(name) if DEFAULT_POLICIES.contains(&name) => Ok(ModuleRef::Builtin(name.to_owned())),
         Some(name) => {
@@ -93,12 +93,12 @@ fn module(text: &str, directory: &Path, at: &ValuePath) -> Result<ModuleRef, Fie
     }
 }
 
-fn sha256(text: &str, at: &ValuePath) -> Result<String, FieldError> {
+fn sha256(text: &str, at: &DocumentPath) -> Result<String, FieldError> {
     let digest: Result<[u8; 32], _> = hex::FromHex::from_hex(text.strip_prefix("sha256:").unwrap_or(text));
     digest.map(hex::encode).map_err(|_| at.error("expected 64 hexadecimal digits"))
 }
 
-fn memory(written: Option<&Scalar>, at: &ValuePath) -> Result<usize, FieldError> {
+fn memory(written: Option<&Scalar>, at: &DocumentPath) -> Result<usize, FieldError> {
     let Some(Scalar(text)) = written else { return Ok(DEFAULT_MEMORY) };
     match parse_bytes(text) {
         Some(bytes) if (64 << 10..=4 << 30).contains(&bytes) => Ok(bytes as usize),
@@ -107,7 +107,7 @@ fn memory(written: Option<&Scalar>, at: &ValuePath) -> Result<usize, FieldError>
     }
 }
 
-fn time(written: Option<Period>, at: &ValuePath) -> Result<Duration, FieldError> {
+fn time(written: Option<Period>, at: &DocumentPath) -> Result<Duration, FieldError> {
     match written {
         None => Ok(DEFAULT_TIME),
         Some(Period(time)) if (Duration::from_millis(1)..=Duration::from_secs(600)).contains(&time) => Ok(time),

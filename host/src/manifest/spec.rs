@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::field::ValuePath;
+use super::field::DocumentPath;
 use super::kinds::inline;
 use super::suggest::suggestion;
 use crate::model::{FieldSelector, Kind, Object, Role, Selector};
@@ -51,8 +51,8 @@ impl Manifest {
     }
 
     /// Each with where it stands in the document.
-    pub(super) fn sources_with_paths(&self) -> impl Iterator<Item = (ValuePath, &Source)> {
-        let spec = ValuePath::of(&["spec"]);
+    pub(super) fn sources_with_paths(&self) -> impl Iterator<Item = (DocumentPath, &Source)> {
+        let spec = DocumentPath::of(&["spec"]);
         let under = |section| self.sources.iter().filter(move |source| source.section == section);
         let primary = self.primary().map(|source| (spec.member("for"), source));
         let watches = spec.items("watches", under(Section::Watches));
@@ -70,7 +70,7 @@ impl Manifest {
                 assignments.push(Assignment { role: Role::Mapper, policy, path: at.member("mapper") });
             }
         }
-        let path = ValuePath::of(&["spec", "reconciler"]);
+        let path = DocumentPath::of(&["spec", "reconciler"]);
         assignments.push(Assignment { role: Role::Reconciler, policy: &self.reconciler, path });
         assignments
     }
@@ -79,7 +79,7 @@ impl Manifest {
 pub(super) struct Assignment<'a> {
     pub role: Role,
     pub policy: &'a str,
-    pub path: ValuePath,
+    pub path: DocumentPath,
 }
 
 /// Says that a kind is not a source, and how to make it one.

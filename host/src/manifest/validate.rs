@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::decode::{decode, decode_document};
 use super::document::{AccountEntry, CallEntry, ControllerDocument, ControllerSpec, SourceEntry, WriteEntry};
 use super::duration::parse_duration;
-use super::field::{FieldError, ValuePath};
+use super::field::{DocumentPath, FieldError};
 use super::forms::TextOr;
 use super::labels::selector;
 use super::spec::{CallGrant, Manifest, Origin, PeerGrant, Section, Source, Verb, not_a_source};
@@ -38,7 +38,7 @@ pub fn from_text(text: &str) -> Result<Vec<Manifest>, YamlError> {
 /// The manifest, and its warnings. The paths of its modules start from `directory`.
 pub fn parse(document: &Value, directory: &Path) -> Result<(Manifest, Vec<FieldError>), FieldError> {
     let ControllerDocument { metadata, spec, .. } = decode_document(document, 1)?;
-    let at = ValuePath::of(&["spec"]);
+    let at = DocumentPath::of(&["spec"]);
     let namespaces = namespaces(&spec.namespaces, &[], &at)?;
     let sources = sources(&spec, &namespaces, &at)?;
     let calls = entries(&spec.calls, "calls", &at)?.map(|(at, entry)| call(entry, &sources, &namespaces, &at));
@@ -64,15 +64,15 @@ pub fn parse(document: &Value, directory: &Path) -> Result<(Manifest, Vec<FieldE
 fn entries<'a, T>(
     list: &'a [T],
     name: &str,
-    at: &ValuePath,
-) -> Result<impl Iterator<Item = (ValuePath, &'a T)> + use<'a, T>, FieldError> {
+    at: &DocumentPath,
+) -> Result<impl Iterator<Item = (DocumentPath, &'a T)> + use<'a, T>, FieldError> {
     if list.len() > ENTRIES {
         return Err(at.member(name).item(ENTRIES).error(format!("more than the limit of {ENTRIES} entries")));
     }
     Ok(at.items(name, list))
 }
 
-fn namespace(DnsLabel(name): &DnsLabel, bound: &[String], at: &ValuePath) -> Result<String, FieldError> {
+fn namespace(DnsLabel(name): &DnsLabel, bound: &[String], at: &DocumentPath) -> Result<String, FieldError> {
     if bound.is_empty() || bound.binary_search(name).is_ok() {
         return Ok(name.clone());
     }
@@ -80,7 +80,7 @@ fn namespace(DnsLabel(name): &DnsLabel, bound: &[String], at: &ValuePath) -> Res
 }
 
 /// Those that are listed, sorted, or else `bound`.
-fn namespaces(listed: &[DnsLabel], bound: &[String], at: &ValuePath) -> Result<Vec<String>, FieldError> {
+fn namespaces(listed: &[DnsLabel], bound: &[String], at: &DocumentPath) -> Result<Vec<String>, FieldError> {
     let mut names = BTreeSet::new();
     for (at, name) in entries(listed, "namespaces", at)? {
         names.insert(namespace(name, bound, &at)?);
@@ -88,7 +88,7 @@ fn namespaces(listed: &[DnsLabel], bound: &[String], at: &ValuePath) -> Result<V
     Ok(if names.is_empty() { bound.to_vec() } else { Vec::from_iter(names) })
 }
 
-fn sources(spec: &ControllerSpec, bound: &[String], at: &ValuePath) -> Result<Vec<Source>, FieldError> {
+fn sources(spec: &ControllerSpec, bound: &[String], at: &DocumentPath) -> Result<Vec<Source>, FieldError> {
     let mut sources = Vec::new();
     if !spec.primary.is_null() && !spec.primary.as_object().is_some_and(|members| members.is_empty()) {
         let at = at.member("for");
@@ -106,7 +106,7 @@ fn sources(spec: &ControllerSpec, bound: &[String], at: &ValuePath) -> Result<Ve
     Ok(sources)
 }
 
-fn source(entry: &SourceEntry, section: Section, bound: &[String], at: &ValuePath) -> Result<Source, FieldError> {
+fn source(entry: &SourceEntry, section: Section, bound: &[String], at: &DocumentPath) -> Result<Source, FieldError> {
     let kind = kinds::checked(&entry.api_version, &entry.kind, at)?;
     let cache = entry.cache.unwrap_or(true);
     let field_selector = match &entry.field_selector {
@@ -144,7 +144,7 @@ fn source(entry: &SourceEntry, section: Section, bound: &[String], at: &ValuePat
 fn writes(
     listed: &[WriteEntry],
     sources: &[Source],
-    at: &ValuePath,
+    at: &DocumentPath,
 ) -> Result<BTreeMap<Kind, BTreeSet<Verb>>, FieldError> {
     let mut writes = BTreeMap::<_, BTreeSet<_>>::new();
     for (at, entry) in entries(listed, "writes", at)? {
@@ -165,7 +165,7 @@ fn writes(
     Ok(writes)
 }
 
-fn call(entry: &CallEntry, sources: &[Source], bound: &[String], at: &ValuePath) -> Result<CallGrant, FieldError> {
+fn call(entry: &CallEntry, sources: &[Source], bound: &[String], at: &DocumentPath) -> Result<CallGrant, FieldError> {
     let port = |Whole(port): Whole<65_535>| port as u16;
     let peer = match (&entry.pod, &entry.service, &entry.origin) {
         (Some(pod), None, None) => {
@@ -192,7 +192,7 @@ fn call(entry: &CallEntry, sources: &[Source], bound: &[String], at: &ValuePath)
     Ok(CallGrant { peer, max_concurrent: entry.max_concurrent.map_or(DEFAULT_CONCURRENT_CALLS, |Whole(most)| most) })
 }
 
-fn resync(written: Option<&Scalar>, at: &ValuePath) -> Result<Option<Duration>, FieldError> {
+fn resync(written: Option<&Scalar>, at: &DocumentPath) -> Result<Option<Duration>, FieldError> {
     let period = match written {
         None => DEFAULT_RESYNC,
         Some(Scalar(text)) if text == "never" => Duration::ZERO,
@@ -208,7 +208,7 @@ fn resync(written: Option<&Scalar>, at: &ValuePath) -> Result<Option<Duration>, 
 fn service_account(
     written: Option<&TextOr<AccountEntry>>,
     namespaces: &[String],
-    at: &ValuePath,
+    at: &DocumentPath,
 ) -> Result<Option<(String, String)>, FieldError> {
     let text = match (written, namespaces) {
         (None, _) => return Ok(None),

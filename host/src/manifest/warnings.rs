@@ -1,14 +1,14 @@
 //! What a valid manifest may not mean to say.
 
 use super::document::ControllerSpec;
-use super::field::{FieldError, ValuePath};
+use super::field::{DocumentPath, FieldError};
 use super::rbac;
 use super::spec::{Manifest, Source, Verb};
 use crate::model::Kind;
 
 /// Idle policies, and grants that amount to more or less than they seem. `spec` is what `manifest` was made from.
 pub fn warnings(manifest: &Manifest, spec: &ControllerSpec) -> Vec<FieldError> {
-    let (at, mut warnings) = (ValuePath::of(&["spec"]), Vec::new());
+    let (at, mut warnings) = (DocumentPath::of(&["spec"]), Vec::new());
     for name in spec.policies.keys() {
         if !manifest.policies.contains_key(name) {
             warnings.push(at.member("policies").member(name).error("this policy has no role, so it is not loaded"));

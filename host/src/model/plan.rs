@@ -193,16 +193,4 @@ impl Refusal {
     pub fn is_from_server(&self) -> bool {
         self.code != 0
     }
-
-    /// The message for anyone but the policy. The server quotes the values that it rejects.
-    pub fn public_message(&self) -> &str {
-        let may_quote_data = self.target.kind.is_secret() && !matches!(self.code, 0 | 401 | 403 | 404 | 429);
-        if may_quote_data { "(withheld: it may quote the Secret)" } else { &self.message }
-    }
-}
-
-impl fmt::Display for Refusal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {} {}: {}", self.target, self.code, self.reason, self.public_message())
-    }
 }

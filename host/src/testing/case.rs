@@ -19,7 +19,7 @@ use crate::decide::{Attempt, Seed};
 use crate::manifest::decode::{decode, decode_document};
 use crate::manifest::forms::TextOr;
 use crate::manifest::yaml::Document;
-use crate::manifest::{FieldError, ValuePath};
+use crate::manifest::{DocumentPath, FieldError};
 use crate::model::{FieldPath, Key};
 
 /// 2026-01-01T00:00:00Z.
@@ -80,7 +80,7 @@ pub struct Addressee {
 impl TestCase {
     pub fn new(document: &Document, file: &Path) -> Result<Self, FieldError> {
         let CaseDocument { spec, .. } = decode_document(document.value(), 2)?;
-        let (at, directory) = (ValuePath::of(&["spec"]), file.parent().unwrap_or(Path::new("")));
+        let (at, directory) = (DocumentPath::of(&["spec"]), file.parent().unwrap_or(Path::new("")));
 
         let given = given(spec.given, document, directory, &at)?;
         let mut kinds = Kinds::default();
@@ -123,7 +123,7 @@ fn given(
     written: Option<Objects>,
     document: &Document,
     directory: &Path,
-    at: &ValuePath,
+    at: &DocumentPath,
 ) -> Result<Vec<(u32, Value)>, FieldError> {
     let entries = match written {
         None => Vec::new(),
@@ -139,7 +139,7 @@ fn given(
 }
 
 /// The one of `STEPS` that the entry has, if its other fields go with that.
-fn name_of(entry: &StepEntry, at: &ValuePath) -> Result<&'static str, FieldError> {
+fn name_of(entry: &StepEntry, at: &DocumentPath) -> Result<&'static str, FieldError> {
     let stated = [
         entry.event.is_stated(),
         entry.reconcile.is_stated(),
@@ -171,7 +171,7 @@ fn name_of(entry: &StepEntry, at: &ValuePath) -> Result<&'static str, FieldError
 }
 
 impl CaseStep {
-    fn new(label: StepLabel, entry: StepEntry, directory: &Path, at: &ValuePath) -> Result<Self, FieldError> {
+    fn new(label: StepLabel, entry: StepEntry, directory: &Path, at: &DocumentPath) -> Result<Self, FieldError> {
         let (body, at_expect) = (at.member(label.name), at.member("expect"));
         let addressee = Addressee {
             controller: entry.controller.0.flatten(),
@@ -209,8 +209,8 @@ impl CaseStep {
     }
 }
 
-fn event(entry: EventEntry, addressee: Addressee, directory: &Path, at: &ValuePath) -> Result<Act, FieldError> {
-    let only = |side: Option<Objects>, at: ValuePath| {
+fn event(entry: EventEntry, addressee: Addressee, directory: &Path, at: &DocumentPath) -> Result<Act, FieldError> {
+    let only = |side: Option<Objects>, at: DocumentPath| {
         let Some(objects) = side else { return Ok(None) };
         match <[Value; 1]>::try_from(objects.read(directory, &at)?) {
             Ok([object]) => Ok(Some(object)),
@@ -233,11 +233,11 @@ fn kind_name(written: &TextOr<WithKind>) -> String {
     text.rsplit([' ', '/']).next().and_then(|last| last.split('.').next()).unwrap_or(text).to_owned()
 }
 
-fn unix_ms(text: &str, at: &ValuePath) -> Result<u64, FieldError> {
+fn unix_ms(text: &str, at: &DocumentPath) -> Result<u64, FieldError> {
     let moment = text.parse::<jiff::Timestamp>().ok().and_then(|moment| u64::try_from(moment.as_millisecond()).ok());
     moment.ok_or_else(|| at.error("expected a time after 1970, such as 2026-01-01T00:00:00Z"))
 }
 
-fn seed(text: &str, at: &ValuePath) -> Result<Seed, FieldError> {
+fn seed(text: &str, at: &DocumentPath) -> Result<Seed, FieldError> {
     FromHex::from_hex(text).map(Seed).map_err(|_| at.error("expected 64 hexadecimal digits"))
 }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::matching::stated_members;
 use super::span::ClockSpan;
 use crate::manifest::forms::Stated;
-use crate::manifest::{FieldError, ValuePath};
+use crate::manifest::{DocumentPath, FieldError};
 use crate::model::{Body, Endpoint, Peer, Progress, Request, Response};
 
 #[derive(Deserialize, JsonSchema)]
@@ -71,7 +71,7 @@ pub struct Script {
 }
 
 impl Script {
-    pub fn new(ScriptEntry { request, answers }: ScriptEntry, at: &ValuePath) -> Result<Self, FieldError> {
+    pub fn new(ScriptEntry { request, answers }: ScriptEntry, at: &DocumentPath) -> Result<Self, FieldError> {
         if answers.is_empty() {
             return Err(at.error("`answers` is missing or empty"));
         }
@@ -104,7 +104,7 @@ impl Script {
     }
 }
 
-fn answer(entry: AnswerEntry, at: &ValuePath) -> Result<(Duration, Progress), FieldError> {
+fn answer(entry: AnswerEntry, at: &DocumentPath) -> Result<(Duration, Progress), FieldError> {
     let delay = entry.after.map_or(Duration::ZERO, |ClockSpan(delay)| delay);
     let progress = match entry {
         AnswerEntry { failed: Some(why), status: None, headers: None, body: None, .. } => Progress::Failed(why),

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::manifest::decode::decode;
 use crate::manifest::yaml::{self, Document, FileLimits};
-use crate::manifest::{FieldError, ValuePath};
+use crate::manifest::{DocumentPath, FieldError};
 
 /// An object, a `file`, or a list or a List of those.
 #[derive(Default, Deserialize)]
@@ -43,7 +43,7 @@ impl JsonSchema for Objects {
 
 impl Objects {
     /// Files are relative to `directory`.
-    pub fn read(self, directory: &Path, at: &ValuePath) -> Result<Vec<Value>, FieldError> {
+    pub fn read(self, directory: &Path, at: &DocumentPath) -> Result<Vec<Value>, FieldError> {
         let documents = match self.0 {
             Value::Array(items) => {
                 let mut objects = Vec::new();

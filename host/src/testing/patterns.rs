@@ -11,7 +11,7 @@ use super::matching::{slip_in, stated_members};
 use super::objects::WithKind;
 use crate::manifest::decode::decode;
 use crate::manifest::forms::{Stated, TextOr};
-use crate::manifest::{FieldError, Period, ValuePath};
+use crate::manifest::{DocumentPath, FieldError, Period};
 use crate::model::Key;
 
 #[derive(JsonSchema)]
@@ -131,7 +131,7 @@ struct OutcomePattern {
 }
 
 impl EventExpect {
-    pub fn expand(mut self, at: &ValuePath) -> Result<Expect, FieldError> {
+    pub fn expand(mut self, at: &DocumentPath) -> Result<Expect, FieldError> {
         if let Some(list @ Value::Array(_)) = &mut self.keys.0 {
             let mut keys: Vec<Key> = decode(list, &at.member("keys"))?;
             keys.sort();
@@ -148,7 +148,7 @@ impl EventExpect {
 }
 
 impl PlanExpect {
-    pub fn expand(mut self, at: &ValuePath) -> Result<Expect, FieldError> {
+    pub fn expand(mut self, at: &DocumentPath) -> Result<Expect, FieldError> {
         if let Some(list @ Value::Array(_)) = &mut self.actions.0 {
             *list = decode::<Vec<ActionPattern>>(list, &at.member("actions"))?.into_iter().map(action).collect();
         }
@@ -163,7 +163,7 @@ impl PlanExpect {
 }
 
 impl SettleExpect {
-    pub fn expand(self, at: &ValuePath) -> Result<Expect, FieldError> {
+    pub fn expand(self, at: &DocumentPath) -> Result<Expect, FieldError> {
         for (at, pattern) in at.items("objects", &self.objects) {
             decode::<WithKind>(pattern, &at)?;
         }
@@ -222,7 +222,7 @@ fn outcome(written: Option<TextOr<OutcomePattern, OutcomeName>>) -> Value {
 }
 
 /// A slip in such a pattern would match nothing, and so pass where none is expected.
-fn counted(pattern: Value, at: &ValuePath) -> Result<Value, FieldError> {
+fn counted(pattern: Value, at: &DocumentPath) -> Result<Value, FieldError> {
     for name in ["name", "namespace", "labels", "annotations"] {
         if !pattern[name].is_null() {
             return Err(at.error(format!("`{name}` belongs under `metadata`")));

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::matching::{matches, stated_members};
 use crate::manifest::forms::Stated;
-use crate::manifest::{FieldError, ValuePath};
+use crate::manifest::{DocumentPath, FieldError};
 use crate::model::{ApiError, Operation, Subresource, Write};
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -73,7 +73,7 @@ pub struct RefusalRule {
 }
 
 impl RefusalRule {
-    pub fn new(entry: RuleEntry, at: &ValuePath) -> Result<Self, FieldError> {
+    pub fn new(entry: RuleEntry, at: &DocumentPath) -> Result<Self, FieldError> {
         let code = entry.code.unwrap_or(403);
         if !(400..600).contains(&code) {
             return Err(at.member("code").error("expected 400 to 599"));

@@ -10,7 +10,7 @@ use super::error::CaseError;
 use super::expect::Expect;
 use super::server::MemoryWatch;
 use super::witness::{HeardInStep, Witness};
-use super::world::{Journal, World, WriteResult};
+use super::world::{SettleJournal, World, WriteResult};
 use crate::controller::{Controller, Environment, Ledger, Wiring};
 use crate::manifest::Program;
 use crate::model::{Time, limits};
@@ -76,7 +76,7 @@ pub struct Settling<'a> {
 impl Settling<'_> {
     /// Returns the facts that `expect` is held against.
     pub fn run(&mut self, within: Duration) -> Result<Value, CaseError> {
-        self.world.lock().journal = Journal::default();
+        self.world.lock().journal = SettleJournal::default();
         self.witness.lock().step = HeardInStep::default();
         self.run_until(self.world.now() + within)?;
 

@@ -37,7 +37,7 @@ pub struct WorldState {
     pub server: Server,
     pub rules: Vec<RefusalRule>,
     pub fault: Option<Fault>,
-    pub journal: Journal,
+    pub journal: SettleJournal,
     /// One address as a single decision is to see it, whatever the server has there.
     pub stand_in: Option<(Target, Option<Object>)>,
     start_ms: u64,
@@ -52,7 +52,7 @@ pub struct WorldState {
 
 /// What happened in one `settle`.
 #[derive(Default)]
-pub struct Journal {
+pub struct SettleJournal {
     pub writes: Vec<SentWrite>,
     pub events: Vec<Value>,
     pub requests: Vec<Value>,
@@ -108,7 +108,7 @@ impl World {
             server,
             rules: Vec::new(),
             fault: None,
-            journal: Journal::default(),
+            journal: SettleJournal::default(),
             stand_in: None,
             start_ms: case.now_ms,
             now: Time::ZERO,

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::modules::ModuleSource;
 use crate::manifest::needs::{Needs, NeedsError};
 use crate::manifest::yaml::Document;
-use crate::manifest::{FieldError, LoadedPolicy, Manifest, ModuleRef, Program, ValuePath};
+use crate::manifest::{DocumentPath, FieldError, LoadedPolicy, Manifest, ModuleRef, Program};
 use crate::model::Role;
 use crate::wasm::{Code, Configured, Limits, Module, ModuleError, Runtime, StartError};
 
@@ -57,7 +57,12 @@ impl<'a> Linker<'a> {
         if errors.is_empty() { Ok(Program { manifest, policies }) } else { Err(errors) }
     }
 
-    fn policy(&mut self, manifest: &Manifest, name: &str, at: &ValuePath) -> Result<(LoadedPolicy, Needs), FieldError> {
+    fn policy(
+        &mut self,
+        manifest: &Manifest,
+        name: &str,
+        at: &DocumentPath,
+    ) -> Result<(LoadedPolicy, Needs), FieldError> {
         let spec = &manifest.policies[name];
         let code = self.code(&spec.module, spec.sha256.as_deref(), at)?;
         for assignment in manifest.assignments() {
@@ -72,7 +77,7 @@ impl<'a> Linker<'a> {
         configure(code, name, manifest.context_of(name), limits).map_err(|cause| at.member("config").error(cause))
     }
 
-    fn code(&mut self, named: &ModuleRef, pinned: Option<&str>, at: &ValuePath) -> Result<Arc<Code>, FieldError> {
+    fn code(&mut self, named: &ModuleRef, pinned: Option<&str>, at: &DocumentPath) -> Result<Arc<Code>, FieldError> {
         let module = match self.modules.entry(named.clone()).or_insert_with(|| self.source.read(named).map(Module::new))
         {
             Ok(module) => module.clone(),
@@ -88,10 +93,10 @@ impl<'a> Linker<'a> {
 }
 
 /// Its entry, or else where it is first named.
-fn path_of_policy(manifest: &Manifest, name: &str, document: &Document) -> ValuePath {
+fn path_of_policy(manifest: &Manifest, name: &str, document: &Document) -> DocumentPath {
     match manifest.assignments().into_iter().find(|assignment| assignment.policy == name) {
         Some(first) if document.value()["spec"]["policies"][name].is_null() => first.path,
-        _ => ValuePath::of(&["spec", "policies", name]),
+        _ => DocumentPath::of(&["spec", "policies", name]),
     }
 }
 

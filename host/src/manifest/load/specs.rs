@@ -7,7 +7,7 @@ use super::problem::Problem;
 use crate::manifest::decode::decode;
 use crate::manifest::document::ControllerMetadata;
 use crate::manifest::yaml::Document;
-use crate::manifest::{DocumentKind, FieldError, Manifest, ValuePath, document_kind, validate};
+use crate::manifest::{DocumentKind, DocumentPath, FieldError, Manifest, document_kind, validate};
 
 /// `Controller` documents that have not been validated, and what went wrong in getting them.
 #[derive(Default)]
@@ -35,7 +35,7 @@ impl Specs {
     pub fn add(&mut self, file: &Path, documents: Vec<Document>) {
         let mut has_warned = false;
         for document in documents {
-            let metadata = decode::<ControllerMetadata>(&document.value()["metadata"], &ValuePath::default());
+            let metadata = decode::<ControllerMetadata>(&document.value()["metadata"], &DocumentPath::default());
             let name = metadata.ok().map(|metadata| metadata.name.0);
             let entry = FoundController { file: file.to_owned(), name, document };
             match document_kind(entry.document.value()) {
@@ -43,7 +43,7 @@ impl Specs {
                 Ok(DocumentKind::Foreign(kind)) if !has_warned => {
                     has_warned = true;
                     let cause = format!("`{kind}` is not a controller; this file's Kubernetes objects are skipped");
-                    let warning = entry.problem(ValuePath::default().error(cause));
+                    let warning = entry.problem(DocumentPath::default().error(cause));
                     self.warnings.push(Problem { controller: None, ..warning });
                 }
                 Ok(DocumentKind::Test | DocumentKind::Foreign(_)) => {}
@@ -64,7 +64,7 @@ impl Specs {
 
     /// Takes out the valid controllers, and leaves a problem for each other one.
     pub(super) fn take_valid(&mut self) -> Vec<(Manifest, FoundController)> {
-        let name_path = ValuePath::of(&["metadata", "name"]);
+        let name_path = DocumentPath::of(&["metadata", "name"]);
         let mut places = BTreeMap::<String, Vec<(usize, String)>>::new();
         for (index, entry) in self.controllers.iter().enumerate() {
             let Some(name) = &entry.name else { continue };

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Map, Value};
 
 use super::error::{Position, YamlError};
-use crate::manifest::field::{FieldError, PathSegment, ValuePath};
+use crate::manifest::field::{DocumentPath, FieldError, PathSegment};
 
 #[derive(Clone, Debug)]
 pub struct Document {
@@ -41,13 +41,13 @@ impl Document {
     }
 
     /// Of the value at this path, or else of the last one on the way to it.
-    pub fn position(&self, path: &ValuePath) -> Position {
+    pub fn position(&self, path: &DocumentPath) -> Position {
         self.follow(path).1
     }
 
     /// As much of the path as the document has.
-    pub fn nearest(&self, path: &ValuePath) -> ValuePath {
-        ValuePath(path.0[..self.follow(path).0].to_vec())
+    pub fn nearest(&self, path: &DocumentPath) -> DocumentPath {
+        DocumentPath(path.0[..self.follow(path).0].to_vec())
     }
 
     pub fn locate(&self, error: FieldError) -> YamlError {
@@ -55,7 +55,7 @@ impl Document {
     }
 
     /// How many segments of the path exist, and where they lead.
-    fn follow(&self, path: &ValuePath) -> (usize, Position) {
+    fn follow(&self, path: &DocumentPath) -> (usize, Position) {
         let (mut value, mut layout) = (&self.value, &self.layout);
         for (depth, segment) in path.0.iter().enumerate() {
             let found = match (value, segment) {

@@ -7,7 +7,7 @@ use super::document::Document;
 use super::error::YamlError;
 use super::files::{intact_text, read_bytes};
 use super::limits::{FileLimits, PastLimit, start_counting};
-use super::resolve::Resolver;
+use super::resolve::NodeResolver;
 use super::syntax::{self, Part};
 
 /// The library recurses. At our limit of depth, an unoptimised build needs more than the 2 MiB of a usual thread.
@@ -31,7 +31,7 @@ fn documents(text: &str, limits: FileLimits) -> Result<Vec<Document>, YamlError>
     start_counting(limits);
     for part in parts(text.trim_start_matches('\u{feff}')) {
         for node in syntax::parse(part, limits)? {
-            Resolver::new(part).document(node)?.unwrap_into(&mut documents);
+            NodeResolver::new(part).document(node)?.unwrap_into(&mut documents);
         }
     }
     Ok(documents)

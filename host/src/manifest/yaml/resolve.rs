@@ -9,17 +9,17 @@ use super::document::Document;
 use super::error::{Position, YamlError};
 use super::scalar;
 use super::syntax::{Content, MapKey, Node, Part};
-use crate::manifest::field::{PathSegment, ValuePath};
+use crate::manifest::field::{DocumentPath, PathSegment};
 
-pub struct Resolver<'a> {
+pub struct NodeResolver<'a> {
     part: Part<'a>,
     /// Of the value at hand.
-    path: ValuePath,
+    path: DocumentPath,
 }
 
-impl<'a> Resolver<'a> {
+impl<'a> NodeResolver<'a> {
     pub fn new(part: Part<'a>) -> Self {
-        Self { part, path: ValuePath::default() }
+        Self { part, path: DocumentPath::default() }
     }
 
     pub fn document(&mut self, node: Node) -> Result<Document, YamlError> {

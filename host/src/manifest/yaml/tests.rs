@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::manifest::ValuePath;
+use crate::manifest::DocumentPath;
 
 fn values(bytes: impl AsRef<[u8]>) -> Vec<Value> {
     read(bytes.as_ref(), FileLimits::MANIFEST).unwrap().into_iter().map(Document::into_value).collect()
@@ -103,9 +103,9 @@ fn input_past_a_limit_is_refused() {
 #[test]
 fn any_path_has_a_position() {
     let documents = read(b"---\nz: 1\nspec:\n  list:\n    - a\n    - {b: 1, a.b: 2}\n", FileLimits::MANIFEST).unwrap();
-    let at = |path: ValuePath| documents[0].locate(documents[0].nearest(&path).error("here")).to_string();
-    let list = ValuePath::of(&["spec", "list"]);
-    assert_eq!(at(ValuePath::of(&["z"])), "2:1: z: here");
+    let at = |path: DocumentPath| documents[0].locate(documents[0].nearest(&path).error("here")).to_string();
+    let list = DocumentPath::of(&["spec", "list"]);
+    assert_eq!(at(DocumentPath::of(&["z"])), "2:1: z: here");
     assert_eq!(at(list.item(1).member("a.b")), r#"6:14: spec.list[1]."a.b": here"#);
     assert_eq!(at(list.item(7)), "4:3: spec.list: here");
 }
