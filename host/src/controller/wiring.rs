@@ -64,7 +64,9 @@ impl Wiring {
             return Fields::All;
         }
         let mut fields = Fields::bookkeeping();
-        program.policies.values().for_each(|policy| fields.add(policy.fields_of(kind)));
+        for policy in program.policies.values() {
+            fields.add(policy.fields_of(kind));
+        }
         for path in manifest.sources_of(kind).flat_map(|source| source.field_selector.paths()) {
             fields.add(&Fields::at(&path.0));
         }

@@ -1,7 +1,10 @@
 //! Sets of fields, and cutting JSON text down to them.
+//!
+//! The cache keeps the union of what all policies need, and each policy is handed its own cut of that. A cut of a
+//! wider cut equals a cut of the whole object, so no policy can tell what another one needs.
 
 use super::scan::{self, Scanner};
-use super::{FieldPath, path};
+use super::{FieldPath, PathError, path};
 
 /// Which parts of an object are wanted. Where a set goes on below a list, it applies to each item.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -13,7 +16,7 @@ pub enum Fields {
 
 impl Fields {
     /// These paths, which may use `[]`, and the object's identity.
-    pub fn parse<'a>(paths: impl IntoIterator<Item = &'a str>) -> Result<Self, String> {
+    pub fn parse<'a>(paths: impl IntoIterator<Item = &'a str>) -> Result<Self, PathError> {
         let mut fields = Self::identity();
         for text in paths {
             fields.add(&Self::at(&path::steps(text, true)?));
@@ -170,7 +173,9 @@ mod tests {
         let path = prop::collection::vec(prop::sample::select(&["a", "b", "q\"q"][..]), 1..4);
         prop::collection::vec(path, 0..4).prop_map(|paths| {
             let mut fields = Fields::Only(Vec::new());
-            paths.iter().for_each(|path| fields.add(&Fields::at(path)));
+            for path in &paths {
+                fields.add(&Fields::at(path));
+            }
             fields
         })
     }

@@ -4,6 +4,7 @@ mod api;
 mod backoff;
 mod call;
 pub mod diff;
+mod field_selector;
 mod fields;
 mod filter;
 mod kind;
@@ -22,16 +23,17 @@ pub use api::{ApiError, Notice, Written};
 pub use backoff::Backoff;
 pub use call::{Body, CallHandle, Endpoint, Peer, Progress, Request, Response, Tls};
 pub use diff::{changed_paths, same_value};
+pub use field_selector::{FieldSelector, FieldSelectorError};
 pub use fields::Fields;
 pub use filter::Filter;
 pub use kind::{Key, Kind, KindInfo};
 pub use object::{Change, Object, OwnerReference};
-pub use path::{FieldPath, ValuePath};
+pub use path::{FieldPath, PathError, ValuePath};
 pub use plan::{Action, Outcome, PatchFormat, Plan, Propagation, Refusal, Target};
 pub use policy::{Event, Failure, FailureKind, Host, Level, Policy, Role, SearchError, Searcher, Verdict};
 pub use query::{NamePattern, Query, QueryError, QueryText};
 pub use search::{Follow, Order, Search, Walk};
-pub use selector::{FieldSelector, Selector};
+pub use selector::{LabelError, Selector, SelectorError};
 pub use write::{Operation, Subresource, Write};
 
 /// Monotonic time since some start. Cases and the simulation make it up.

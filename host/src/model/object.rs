@@ -1,4 +1,8 @@
 //! A cached object: compact JSON text, and the few facts that every step asks for.
+//!
+//! The text is the API server's, cut down to the fields that are kept, and never changes once it is made. It leaves
+//! out `resourceVersion`, so two states whose text is equal are the same to every policy. Text takes a fraction of the
+//! memory of a tree, and is already the form in which a policy is handed it.
 
 use std::borrow::Cow;
 use std::fmt::{self, Write};

@@ -8,12 +8,30 @@ use serde::Deserialize;
 use super::limits;
 use super::scan::{self, Scanner};
 
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum PathError {
+    #[error("a field path is longer than {} bytes", limits::TEXT_BYTES)]
+    TooLong,
+    #[error("field path `{0}` has an unfinished quote")]
+    UnfinishedQuote(String),
+    #[error("field path `{0}` has an empty name")]
+    EmptyName(String),
+    #[error("field path `{0}` is too deep")]
+    TooDeep(String),
+    #[error("field path `{0}` picks one item of a list; `[]` means every item")]
+    PicksAnItem(String),
+    #[error("field path `{0}` reaches inside a list")]
+    EntersAList(String),
+    #[error("field path `{0}` needs a dot between names, and quotes around a whole name")]
+    MissingDot(String),
+}
+
 /// A path through objects. It never enters a list.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct FieldPath(pub Vec<String>);
 
 impl FieldPath {
-    pub fn parse(text: &str) -> Result<Self, String> {
+    pub fn parse(text: &str) -> Result<Self, PathError> {
         steps(text, false).map(Self)
     }
 
@@ -37,9 +55,9 @@ impl FieldPath {
 pub struct ValuePath(pub FieldPath);
 
 impl TryFrom<String> for ValuePath {
-    type Error = String;
+    type Error = PathError;
 
-    fn try_from(text: String) -> Result<Self, String> {
+    fn try_from(text: String) -> Result<Self, PathError> {
         steps(&text, true).map(|names| Self(FieldPath(names)))
     }
 }
@@ -70,25 +88,25 @@ fn gather<'a>(mut scanner: Scanner<'a>, names: &[String], values: &mut Vec<&'a s
 }
 
 /// Splits a path into member names. With `lists`, a name may be followed by `[]`.
-pub(super) fn steps(text: &str, lists: bool) -> Result<Vec<String>, String> {
+pub(super) fn steps(text: &str, lists: bool) -> Result<Vec<String>, PathError> {
     if text.len() > limits::TEXT_BYTES {
-        return Err(format!("a field path is longer than {} bytes", limits::TEXT_BYTES));
+        return Err(PathError::TooLong);
     }
-    let problem = |cause: &str| Err(format!("field path `{text}` {cause}"));
+    let problem = |error: fn(String) -> PathError| Err(error(text.to_owned()));
     let mut names = Vec::new();
     let mut rest = text;
     loop {
         if rest.starts_with('"') {
             let raw = Scanner::new(rest).value();
             let Some((raw, name)) = raw.and_then(|raw| Some((raw, scan::string(raw)?))) else {
-                return problem("has an unfinished quote");
+                return problem(PathError::UnfinishedQuote);
             };
             names.push(name.into_owned());
             rest = &rest[raw.len()..];
         } else {
             let (name, after) = rest.split_at(rest.find(['.', '[', ']', '"']).unwrap_or(rest.len()));
             if name.is_empty() {
-                return problem("has an empty name");
+                return problem(PathError::EmptyName);
             }
             names.push(name.to_owned());
             rest = after;
@@ -97,12 +115,12 @@ pub(super) fn steps(text: &str, lists: bool) -> Result<Vec<String>, String> {
             rest = rest.strip_prefix("[]").unwrap_or(rest);
         }
         match rest.chars().next() {
-            _ if names.len() > limits::PATH_DEPTH => return problem("is too deep"),
+            _ if names.len() > limits::PATH_DEPTH => return problem(PathError::TooDeep),
             None => return Ok(names),
             Some('.') => rest = &rest[1..],
-            Some('[') if lists => return problem("picks one item of a list; `[]` means every item"),
-            Some('[') => return problem("reaches inside a list"),
-            Some(_) => return problem("needs a dot between names, and quotes around a whole name"),
+            Some('[') if lists => return problem(PathError::PicksAnItem),
+            Some('[') => return problem(PathError::EntersAList),
+            Some(_) => return problem(PathError::MissingDot),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{FieldPath, Key, Kind, Object, Selector, limits};
+use super::{FieldPath, Key, Kind, Object, PathError, Selector, SelectorError, limits};
 
 /// A query as the policy wrote it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -79,8 +79,10 @@ impl From<&Query> for QueryText {
 pub enum QueryError {
     #[error("a query is longer than {0} bytes")]
     TooLong(usize),
-    #[error("{0}")]
-    Syntax(String),
+    #[error(transparent)]
+    Path(#[from] PathError),
+    #[error(transparent)]
+    Labels(#[from] SelectorError),
     #[error("not a search that this trimtab knows: {0}")]
     Document(#[from] serde_json::Error),
     #[error("a filter, an order or a sum has more than {} parts", limits::SEARCH_PARTS)]
@@ -111,12 +113,12 @@ impl Query {
         }
         let mut fields = Vec::new();
         for (path, value) in &text.fields {
-            fields.push((FieldPath::parse(path).map_err(QueryError::Syntax)?, value.clone()));
+            fields.push((FieldPath::parse(path)?, value.clone()));
         }
         let name = NamePattern { prefix: text.name_prefix.clone().unwrap_or_default(), numbered: text.numbered };
         Ok(Self {
             namespace: text.namespace.clone().filter(|namespace| !namespace.is_empty()),
-            labels: Selector::parse(text.labels.as_deref().unwrap_or("")).map_err(QueryError::Syntax)?,
+            labels: Selector::parse(text.labels.as_deref().unwrap_or(""))?,
             owner_uid: text.owner_uid.clone(),
             fields,
             owner_kind: text.owner_kind.clone(),

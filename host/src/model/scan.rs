@@ -2,6 +2,8 @@
 //!
 //! It finds where values end and checks nothing else, so it is for JSON that a real parser or the API
 //! server wrote. On other text it gives `None` or stops early; it never panics.
+//!
+//! It is ours because serde_json looks at each byte even of a value that it skips, and most of an object is skipped.
 
 use std::borrow::Cow;
 

@@ -124,7 +124,7 @@ impl Searcher for Searches<'_> {
         let results = self.results(kind, search)?;
         let mut sum = 0.0;
         for path in paths {
-            let path = ValuePath::try_from(path).map_err(QueryError::Syntax)?;
+            let path = ValuePath::try_from(path).map_err(QueryError::Path)?;
             self.reader.require_needed(kind, &path.0)?;
             for object in &results.objects {
                 for raw in path.values_in(object.content()) {

@@ -5,19 +5,20 @@ use std::ops::Range;
 use wasmtime::Result;
 use wasmtime::component::{HasSelf, Linker};
 
-use super::wit::trimtab::policy::{attempt, changes, host, http, search, types};
-use super::{key, kind, short, wit};
-use crate::model::{Event, Key, Kind, Level, Progress, QueryText, Refusal, SearchError, Searcher, limits};
+use super::bindings::FullPolicy;
+use super::bindings::trimtab::policy::{attempt, changes, host, http, search, types};
+use super::names::{key, kind, oversized, short};
+use crate::model::{Event, Kind, Level, Progress, QueryText, Refusal, SearchError, Searcher, limits};
 use crate::wasm::state::State;
 
 pub fn add_to_linker(linker: &mut Linker<State>) -> Result<()> {
-    wit::FullPolicy::add_to_linker::<_, HasSelf<_>>(linker, |state| state)
+    FullPolicy::add_to_linker::<_, HasSelf<_>>(linker, |state| state)
 }
 
 impl State {
     pub fn random_bytes(&mut self, length: u64) -> Result<Vec<u8>> {
         if length > limits::RANDOM_BYTES_PER_CALL as u64 {
-            return Err(super::oversized("a request for randomness", limits::RANDOM_BYTES_PER_CALL, "bytes").into());
+            return Err(oversized("a request for randomness", limits::RANDOM_BYTES_PER_CALL, "bytes").into());
         }
         Ok(self.host()?.random(length as usize)?)
     }
@@ -147,17 +148,5 @@ impl attempt::Host for State {
 
     fn call_ids(&mut self) -> Result<Vec<String>> {
         Ok(self.reader()?.call_ids()?)
-    }
-}
-
-impl From<&Kind> for types::Kind {
-    fn from(kind: &Kind) -> Self {
-        Self { api_version: kind.api_version.to_string(), kind: kind.kind.to_string() }
-    }
-}
-
-impl From<&Key> for types::Key {
-    fn from(key: &Key) -> Self {
-        Self { namespace: key.namespace().map(str::to_owned), name: key.name().to_owned() }
     }
 }

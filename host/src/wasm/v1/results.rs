@@ -2,8 +2,10 @@
 
 use serde::de::DeserializeOwned;
 
-use super::wit::trimtab::policy::http;
-use super::{Answer, key, kind, oversized, predicate, reconciler as wit, types};
+use super::bindings::exports::trimtab::policy::{predicate, reconciler as wit};
+use super::bindings::trimtab::policy::{http, types};
+use super::exports::Fallible;
+use super::names::{key, kind, oversized};
 use crate::model::{
     Action, Body, Endpoint, Failure, FailureKind, Key, Outcome, PatchFormat, Peer, Plan, Propagation, Request, Target,
     Tls, Verdict, limits,
@@ -20,18 +22,18 @@ fn clipped(mut text: String) -> String {
     text
 }
 
-fn answered<T>((answer,): Answer<T>) -> Result<T, Failure> {
+fn answered<T>((answer,): Fallible<T>) -> Result<T, Failure> {
     answer.map_err(|cause| Failure::new(FailureKind::Error, clipped(cause)))
 }
 
-pub fn verdict(answer: Answer<predicate::Verdict>) -> Result<Verdict, Failure> {
+pub fn verdict(answer: Fallible<predicate::Verdict>) -> Result<Verdict, Failure> {
     Ok(match answered(answer)? {
         predicate::Verdict::Keep(reason) => Verdict::Keep(clipped(reason)),
         predicate::Verdict::Drop(reason) => Verdict::Drop(clipped(reason)),
     })
 }
 
-pub fn keys(answer: Answer<Vec<types::Key>>) -> Result<Vec<Key>, Failure> {
+pub fn keys(answer: Fallible<Vec<types::Key>>) -> Result<Vec<Key>, Failure> {
     let keys = answered(answer)?;
     if keys.len() > limits::KEYS_PER_EVENT {
         return Err(oversized("a mapper's answer", limits::KEYS_PER_EVENT, "keys"));
@@ -69,6 +71,7 @@ fn json<T: DeserializeOwned>(text: &str, parsed_bytes: &mut usize) -> Result<T, 
     serde_json::from_str(text).map_err(|cause| {
         let message = match cause.to_string() {
             syntax if !cause.is_data() => format!("not valid JSON: {syntax}"),
+            // Serde gives these no type of their own. They name a field or an action, and quote no value.
             name if name.starts_with("unknown ") || name.starts_with("missing ") => {
                 format!("not an action that this trimtab knows: {}", clip(&name))
             }

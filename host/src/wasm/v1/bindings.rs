@@ -1,0 +1,3 @@
+//! The types and traits that Wasmtime generates from the WIT.
+
+wasmtime::component::bindgen!({ path: "wit", world: "full-policy", imports: { default: trappable } });
