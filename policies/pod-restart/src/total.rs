@@ -13,7 +13,6 @@ const MOST_CONTAINERS_IN_STATUS: usize = 50;
 
 pub struct Total<'a> {
     pub restarts: u64,
-    /// The Pods below the owner that have restarted.
     pods: Search<'a>,
 }
 
@@ -21,12 +20,15 @@ impl<'a> Total<'a> {
     pub fn below(cx: &'a Context, owner: &Object, follow: Follow) -> Result<Self> {
         let pods = cx.search(POD, Query::all()).below(owner, follow);
         let restarts = pods.sum(RESTART_COUNT)? as u64;
-        Ok(Self { restarts, pods: pods.filter(Filter::any(RESTART_COUNT.map(|path| Filter::greater(path, 0)))) })
+        Ok(Self { restarts, pods })
     }
 
     /// The container that exited last, to stand for restarts that the host did not see happen.
     pub fn latest(&self, times: u64) -> Result<Option<Restart>> {
-        let Some(pod) = self.pods.clone().ascending(FINISHED_AT).objects()?.last() else { return Ok(None) };
+        let has_restarted = Filter::any(RESTART_COUNT.map(|path| Filter::greater(path, 0)));
+        let Some(pod) = self.pods.clone().filter(has_restarted).ascending(FINISHED_AT).objects()?.last() else {
+            return Ok(None);
+        };
         let restarted = Containers::of(&pod)?.all().filter(|container| container.restart_count > 0);
         let latest = restarted.max_by(|a, b| a.finished_at().cmp(&b.finished_at()));
         Ok(latest.map(|container| Restart { pod, container, times }))
