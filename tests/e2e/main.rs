@@ -10,5 +10,6 @@ mod misbehaving;
 mod operations;
 mod packaging;
 mod release;
+mod rewinding;
 mod stories;
 mod testbed;

@@ -53,10 +53,3 @@ pub enum StartError {
     #[error("failed to start: {0}")]
     Failed(Failure),
 }
-
-// SHIM
-impl From<StartError> for String {
-    fn from(error: StartError) -> Self {
-        error.to_string()
-    }
-}

@@ -50,9 +50,4 @@ impl Runtime {
         compiled.insert(code.module().digest().to_owned(), Arc::downgrade(&code));
         Ok(code)
     }
-
-    // SHIM
-    pub fn code(&self, module: Module) -> Result<Arc<Code>, String> {
-        self.compile(module).map_err(|error| error.to_string())
-    }
 }
