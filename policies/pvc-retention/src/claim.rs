@@ -8,18 +8,20 @@ use crate::set::{Fate, Phase, Retention, Set};
 pub const RETAIN: &str = "trimtab.dev/retain";
 /// The UID of an owner whose reference may be on its way to the claim, or may have come too late. See `guard`.
 pub const PENDING_OWNER: &str = "trimtab.dev/pending-owner";
+/// The UID of the set that put `PENDING_OWNER` there. Sets of two kinds can have claims of one name.
+pub const PENDING_FOR: &str = "trimtab.dev/pending-for";
 /// The UID of a terminating set with which the claim has been found fit to go. See `guard`.
 pub const GOES_WITH: &str = "trimtab.dev/goes-with";
 
-pub const FIELDS: [&str; 5] = [
+pub const RETAIN_PATH: &str = r#"metadata.annotations."trimtab.dev/retain""#;
+pub const FIELDS: [&str; 6] = [
     "metadata.labels",
     "metadata.ownerReferences",
     RETAIN_PATH,
-    PENDING_OWNER_PATH,
+    r#"metadata.annotations."trimtab.dev/pending-owner""#,
+    r#"metadata.annotations."trimtab.dev/pending-for""#,
     r#"metadata.annotations."trimtab.dev/goes-with""#,
 ];
-pub const RETAIN_PATH: &str = r#"metadata.annotations."trimtab.dev/retain""#;
-pub const PENDING_OWNER_PATH: &str = r#"metadata.annotations."trimtab.dev/pending-owner""#;
 
 pub struct Claim<'a> {
     pub object: Object,
@@ -67,8 +69,12 @@ impl Claim<'_> {
         self.object.annotation(RETAIN).is_some_and(|value| value != "false")
     }
 
+    /// The owner that its set has marked it for. It is empty where someone has removed half of the mark.
     pub fn pending_owner(&self) -> Option<String> {
-        self.object.annotation(PENDING_OWNER)
+        if self.object.annotation(PENDING_FOR)? != self.set.object.uid() {
+            return None;
+        }
+        Some(self.object.annotation(PENDING_OWNER).unwrap_or_default())
     }
 
     pub fn names(&self, uid: &str) -> bool {

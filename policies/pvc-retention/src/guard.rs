@@ -17,14 +17,14 @@ use std::collections::BTreeSet;
 
 use trimtab_sdk::prelude::*;
 
-use crate::claim::{Claim, GOES_WITH, PENDING_OWNER};
-use crate::search::{Finder, is_pending, ordinals, pods_of};
-use crate::set::{Phase, ordinal_of};
+use crate::claim::{Claim, GOES_WITH, PENDING_FOR, PENDING_OWNER};
+use crate::search::{Finder, is_exempt, is_pending, ordinals, pods_of};
+use crate::set::{Phase, Set, ordinal_of};
 
 pub const FINALIZER: &str = "trimtab.dev/pvc-retention";
 /// How many Pods one plan holds or releases.
 const MOST_PODS: usize = 250;
-/// How many claims one plan reads or stamps before their set is released.
+/// How many claims one plan reads or stamps before it releases their owners.
 const MOST_CHECKS: usize = 2000;
 
 pub fn is_held(object: &Object) -> bool {
@@ -33,14 +33,18 @@ pub fn is_held(object: &Object) -> bool {
 
 /// Step 2.
 pub fn mark(claim: &Claim<'_>, owner: &Object) -> Patch {
-    Patch::merge(&claim.object, json!({"metadata": {"annotations": {PENDING_OWNER: owner.uid()}}})).if_unchanged()
+    let annotations = json!({PENDING_OWNER: owner.uid(), PENDING_FOR: claim.set.object.uid()});
+    Patch::merge(&claim.object, json!({"metadata": {"annotations": annotations}})).if_unchanged()
 }
 
 /// Step 4. It fails, and so leaves the mark, if the reference of step 3 is not at that place.
 pub fn confirm(claim: &Claim<'_>, owner: &Object, place: usize) -> Patch {
+    let remove =
+        |name: &str| json!({"op": "remove", "path": format!("/metadata/annotations/{}", name.replace('/', "~1"))});
     let operations = json!([
         {"op": "test", "path": format!("/metadata/ownerReferences/{place}/uid"), "value": owner.uid()},
-        {"op": "remove", "path": format!("/metadata/annotations/{}", PENDING_OWNER.replace('/', "~1"))},
+        remove(PENDING_OWNER),
+        remove(PENDING_FOR),
     ]);
     Patch::json(&claim.object, operations).if_unchanged()
 }
@@ -49,18 +53,24 @@ pub fn confirm(claim: &Claim<'_>, owner: &Object, place: usize) -> Patch {
 pub fn cancel(claim: &Claim<'_>, uid: &str, rescued: Option<&[OwnerReference]>) -> Patch {
     let goes =
         |reference: &OwnerReference| reference.uid == uid || rescued.is_some_and(|left| !left.contains(reference));
-    let mut metadata = json!({"annotations": {PENDING_OWNER: null}});
+    let mut metadata = json!({"annotations": {PENDING_OWNER: null, PENDING_FOR: null}});
     if let Some(references) = claim.without(goes) {
         metadata["ownerReferences"] = if references.is_empty() { Value::Null } else { json!(references) };
     }
     Patch::merge(&claim.object, json!({"metadata": metadata})).if_unchanged()
 }
 
+/// The built-in controller knows no exemption. At a scale-down it hands an exempt claim to its Pod and deletes the Pod
+/// at once, so that Pod has to be held beforehand.
+fn holds_pods_of_exempt_claims(set: &Set<'_>) -> bool {
+    set.is_built_in() && set.hands_claims_to_pods()
+}
+
 /// Which of a set's Pods are held, and which should be.
 pub struct Holds<'a> {
     finder: &'a Finder<'a>,
     held: BTreeSet<u64>,
-    /// The ordinals whose claims name a Pod, or are marked for one.
+    /// The ordinals whose claims name a Pod, or may be about to.
     named: BTreeSet<u64>,
 }
 
@@ -68,9 +78,13 @@ impl<'a> Holds<'a> {
     pub fn read(finder: &'a Finder<'a>) -> Result<Self> {
         let set = finder.set.object;
         let held = ordinals(&pods_of(finder.cx, set.key()).filter(Filter::finalizer(FINALIZER)))?;
-        let marked_for_pod = Filter::all([is_pending(), !Filter::annotation(PENDING_OWNER, set.uid())]);
+        let marked_for_pod = Filter::all([is_pending(set), !Filter::annotation(PENDING_OWNER, set.uid())]);
+        let mut any = vec![Filter::owner_kind(POD), marked_for_pod];
+        if holds_pods_of_exempt_claims(finder.set) {
+            any.push(is_exempt());
+        }
         let mut named = BTreeSet::new();
-        for search in finder.claims(Filter::any([Filter::owner_kind(POD), marked_for_pod])) {
+        for search in finder.claims(Filter::any(any)) {
             named.append(&mut ordinals(&search)?);
         }
         Ok(Self { finder, held, named })
@@ -86,7 +100,7 @@ impl<'a> Holds<'a> {
         !self.held.is_empty() || !self.named.is_empty()
     }
 
-    /// A plan for each Pod that is to be released or held. Those that need no check come first.
+    /// A plan for each Pod that is to be released or held.
     pub fn for_pods(&self) -> Result<Vec<(Object, Plan)>> {
         let (cx, set) = (self.finder.cx, self.finder.set);
         let pods = pods_of(cx, set.object.key());
@@ -98,10 +112,8 @@ impl<'a> Holds<'a> {
             due.extend(self.held.intersection(&self.named));
         }
         let mut plans = Vec::new();
-        for ordinal in due {
-            if plans.len() == MOST_PODS {
-                return Ok(plans);
-            }
+        let most = (MOST_CHECKS / (set.prefixes.len() + 2)).clamp(1, MOST_PODS);
+        for ordinal in due.into_iter().take(most) {
             plans.extend(self.release_pod(ordinal)?);
         }
 
@@ -112,13 +124,16 @@ impl<'a> Holds<'a> {
             return Ok(plans);
         }
         for key in pods.filter(Filter::ordinal(*first..=*last)).filter(!Filter::terminating()).keys()? {
-            if plans.len() == MOST_PODS {
+            if plans.len() >= most {
                 break;
             }
             let Some(ordinal) = ordinal_of(key.name()).filter(|ordinal| unheld.contains(ordinal)) else { continue };
             let Some(pod) = self.finder.pod(ordinal)? else { continue };
-            let involves =
-                |claim: &Claim<'_>| claim.names(pod.uid()) || claim.pending_owner().as_deref() == Some(pod.uid());
+            let involves = |claim: &Claim<'_>| {
+                claim.names(pod.uid())
+                    || claim.pending_owner().as_deref() == Some(pod.uid())
+                    || claim.is_exempt() && holds_pods_of_exempt_claims(set)
+            };
             if self.finder.claims_at(ordinal)?.iter().any(involves) {
                 let plan = Plan::new().add_finalizer(&pod, FINALIZER);
                 plans.push((pod, plan));
@@ -134,22 +149,25 @@ impl<'a> Holds<'a> {
         if is_a_namesakes(&pod, set.object.kind(), set.object.key()) {
             return Ok(None);
         }
-        let mut plan = Plan::new();
+        let (mut plan, mut is_named) = (Plan::new(), false);
         for claim in self.finder.claims_at(ordinal)? {
             if claim.pending_owner().as_deref() == Some(pod.uid()) {
                 return Ok(None);
             }
             if claim.names(pod.uid()) {
                 match claim.decide().rescued {
-                    None => {}
+                    None => is_named = true,
                     Some(_) if set.phase == Phase::Live => return Ok(None),
                     // Of a set that is going, not every claim is looked at.
                     Some(references) => return Ok(Some((pod, Plan::new().patch(claim.patch_owners(&references))))),
                 }
+            }
+            // The claim may have been exempted, or been handed to the Pod by another controller, behind a late watch.
+            if is_named || pod.is_terminating() {
                 plan = plan.require_unchanged(&claim.object);
             }
         }
-        if !plan.is_empty() {
+        if is_named {
             plan = plan.require_unchanged(set.object);
         }
         let plan = plan.remove_finalizer(&pod, FINALIZER);
@@ -163,28 +181,30 @@ impl<'a> Holds<'a> {
         let by_policy = set.takes_its_claims() && (!set.prefixes.is_empty() || is_held(set.object));
         Ok(by_policy
             || self.concerns_pods()
-            || self.finder.any_claim(Filter::any([is_pending(), Filter::owned_by(set.object)]))?)
+            || self.finder.any_claim(Filter::any([is_pending(set.object), Filter::owned_by(set.object)]))?)
     }
 
     /// For a set that is not live, once nothing else is left to do.
     pub fn release_set(&self) -> Result<Plan> {
         let set = self.finder.set;
-        // A claim may have been exempted just before the delete, and the claims' watch may be the slower one.
-        let unchecked = Filter::all([Filter::owned_by(set.object), !Filter::annotation(GOES_WITH, set.object.uid())]);
-        let mut doomed = Vec::new();
-        if set.phase != Phase::Released {
-            for search in self.finder.claims(unchecked) {
-                let room = MOST_CHECKS + 1 - doomed.len();
-                doomed.extend(search.objects()?.take(room));
-            }
+        let release = Plan::new().require_unchanged(set.object).remove_finalizer(set.object, FINALIZER);
+        if set.phase == Phase::Released {
+            return Ok(release);
+        }
+        // Behind a late watch, a claim may have been exempted, or been given the set by another controller.
+        let names_set = Filter::owned_by(set.object);
+        let is_stamped = Filter::annotation(GOES_WITH, set.object.uid());
+        let doomed = self.finder.first_claims(Filter::all([names_set.clone(), !is_stamped]), MOST_CHECKS + 1)?;
+        if doomed.len() <= MOST_CHECKS {
+            let exempt = self.finder.first_claims(Filter::all([!names_set.clone(), is_exempt()]), MOST_CHECKS)?;
+            let others = self.finder.first_claims(Filter::all([!names_set, !is_exempt()]), MOST_CHECKS)?;
+            return Ok([doomed, exempt, others]
+                .iter()
+                .flatten()
+                .fold(Plan::new(), Plan::require_unchanged)
+                .then(release));
         }
         let mut plan = Plan::new();
-        if doomed.len() <= MOST_CHECKS {
-            for claim in &doomed {
-                plan = plan.require_unchanged(claim);
-            }
-            return Ok(plan.require_unchanged(set.object).remove_finalizer(set.object, FINALIZER));
-        }
         // A read leaves no trace for the next plan, so more claims than one plan can read are checked by a write.
         let stamp = json!({"metadata": {"annotations": {GOES_WITH: set.object.uid()}}});
         for claim in &doomed[..MOST_CHECKS] {

@@ -60,10 +60,6 @@ impl Batch {
     fn has_room_to_remove(&self) -> bool {
         self.removals.len() + self.checked_removals.len() < MOST_REMOVALS
     }
-
-    fn has_room(&self) -> bool {
-        self.has_room_to_remove() && self.gains() < MOST_ADDITIONS
-    }
 }
 
 pub struct Pass<'a> {
@@ -78,6 +74,12 @@ pub struct Pass<'a> {
     reports: Reports,
     /// A claim is to gain an owner, so the guard has to hold the set.
     has_gain: bool,
+    /// How many additions and marks the batch may hold.
+    most_gains: usize,
+    /// Some claims were passed over for want of room.
+    is_full: bool,
+    /// How many claims that the selector leaves out have been looked into.
+    unselected: usize,
 }
 
 impl<'a> Pass<'a> {
@@ -96,6 +98,9 @@ impl<'a> Pass<'a> {
             retries: Batch::default(),
             reports: Reports::default(),
             has_gain: false,
+            most_gains: MOST_ADDITIONS,
+            is_full: false,
+            unselected: 0,
         };
         pass.look_at_claims()?;
         if let Some(holds) = &pass.holds {
@@ -113,20 +118,40 @@ impl<'a> Pass<'a> {
 
     fn look_at_claims(&mut self) -> Result<()> {
         let finder = self.finder;
-        self.look_at(finder.endangered(), usize::MAX, Batch::has_room_to_remove)?;
-        if finder.set.phase == Phase::Live {
-            let (safe, right) = (!finder.endangered(), finder.plainly_right());
-            self.look_at(Filter::all([safe.clone(), !right.clone()]), usize::MAX, Batch::has_room)?;
-            self.look_at(Filter::all([safe, right, finder.maybe_out_of_range()]), MOST_REVIEWED, Batch::has_room)?;
+        // An audit never fills a batch.
+        let most = if self.mode == Mode::Audit { MOST_REVIEWED } else { usize::MAX };
+        self.look_at(finder.endangered(), most, |pass| pass.batch.has_room_to_remove())?;
+        if finder.set.phase != Phase::Live {
+            return Ok(());
         }
-        Ok(())
+        // Marked claims whose references are always refused must leave room for others.
+        self.most_gains = self.batch.gains() + MOST_ADDITIONS;
+        let goes_on = |pass: &Self| {
+            let waits_for_hold = pass.has_gain && !is_held(pass.finder.set.object);
+            pass.batch.has_room_to_remove() && pass.batch.gains() < pass.most_gains && !waits_for_hold
+        };
+        let (safe, right) = (!finder.endangered(), finder.plainly_right());
+        self.look_at(Filter::all([safe.clone(), !right.clone()]), most, goes_on)?;
+        self.look_at(Filter::all([safe, right, finder.maybe_out_of_range()]), MOST_REVIEWED, goes_on)
     }
 
-    fn look_at(&mut self, filter: Filter, most: usize, has_room: fn(&Batch) -> bool) -> Result<()> {
+    fn look_at(&mut self, filter: Filter, most: usize, goes_on: fn(&Self) -> bool) -> Result<()> {
         let finder = self.finder;
-        for search in finder.claims(filter) {
-            for object in search.objects()?.take(most) {
-                if !has_room(&self.batch) {
+        // Only the last plan's refusals are known. Where they fill batches, a fixed start would never get past them.
+        let start = if self.refused.len() < MOST_ADDITIONS / 2 {
+            0
+        } else {
+            finder.cx.random(3).into_iter().fold(0, |number, byte| number << 8 | usize::from(byte))
+        };
+        let mut searches = Vec::from_iter(finder.claims(filter));
+        let templates = searches.len().max(1);
+        searches.rotate_left(start % templates);
+        for search in searches {
+            let objects = search.objects()?;
+            let skipped = start / templates % objects.len().max(1);
+            for object in objects.skip(skipped).chain(search.objects()?.take(skipped)).take(most) {
+                if !goes_on(self) {
+                    self.is_full = true;
                     return Ok(());
                 }
                 if let Some(claim) = finder.claim(object)? {
@@ -139,9 +164,12 @@ impl<'a> Pass<'a> {
 
     fn consider(&mut self, claim: &Claim<'_>) -> Result<()> {
         let mut decision = claim.decide();
-        // With no Pod, a claim that the selector leaves out is most likely not the set's at all.
-        if matches!(decision.finding, Some(Finding::Unselected)) && self.finder.pod(claim.ordinal)?.is_none() {
-            decision.finding = None;
+        if matches!(decision.finding, Some(Finding::Unselected)) {
+            self.unselected += 1;
+            // With no Pod, a claim that the selector leaves out is most likely not the set's at all.
+            if self.unselected > MOST_REVIEWED || self.finder.pod(claim.ordinal)?.is_none() {
+                decision.finding = None;
+            }
         }
         if claim.set.phase == Phase::Live && claim.set.is_valid {
             self.reports.findings(claim, &decision);
@@ -203,8 +231,7 @@ impl<'a> Pass<'a> {
         if pending.is_none() && !claim.names(owner.uid()) {
             let must_wait =
                 owner.kind() == POD && self.holds.as_ref().is_some_and(|it| it.is_being_released(claim.ordinal));
-            let batch = self.batch_for(&claim.object);
-            if !must_wait && batch.has_room() {
+            if !must_wait && let Some(batch) = self.batch_with_room(claim) {
                 batch.marks.push(guard::mark(claim, owner));
             }
         } else if is_held(owner) {
@@ -216,10 +243,17 @@ impl<'a> Pass<'a> {
     }
 
     fn add(&mut self, claim: &Claim<'_>, owner: &Object, reference: Option<Patch>, confirmation: Option<Patch>) {
-        let batch = self.batch_for(&claim.object);
-        if batch.has_room() {
+        if let Some(batch) = self.batch_with_room(claim) {
             batch.additions.push(Addition { owner: owner.clone(), reference, confirmation });
         }
+    }
+
+    fn batch_with_room(&mut self, claim: &Claim<'_>) -> Option<&mut Batch> {
+        if self.batch_for(&claim.object).gains() >= self.most_gains {
+            self.is_full = true;
+            return None;
+        }
+        Some(self.batch_for(&claim.object))
     }
 
     fn assemble(self) -> Result<Plan> {
@@ -227,9 +261,8 @@ impl<'a> Pass<'a> {
         let is_idle = self.batch.is_empty() && self.retries.is_empty();
         let (batch, is_deferring) =
             if self.batch.is_empty() { (self.retries, false) } else { (self.batch, !self.retries.is_empty()) };
-        let is_full = !batch.has_room();
         // A full batch has not seen all claims, and its reports would differ from pass to pass.
-        let reports = if is_full { Plan::new() } else { self.reports.plan(set) };
+        let reports = if self.is_full { Plan::new() } else { self.reports.plan(set) };
 
         // A claim that is always refused must not hold back the others. A failed check still ends the plan.
         let mut plan = batch.removals.into_iter().fold(Plan::new().keep_going(), Plan::patch);
@@ -242,13 +275,13 @@ impl<'a> Pass<'a> {
         plan = plan.then(additions(set, self.mode, &batch.additions));
         plan = batch.marks.into_iter().fold(plan, Plan::patch);
 
-        let mut has_next_step = is_full || is_deferring;
+        let mut has_next_step = self.is_full || is_deferring;
         match &self.holds {
             Some(holds) if set.phase == Phase::Live => {
                 has_next_step |= !is_idle || self.has_gain;
                 match (is_held(set.object), self.has_gain || holds.wants_set()?) {
                     (false, true) => plan = plan.add_finalizer(set.object, FINALIZER),
-                    (true, false) => plan = plan.remove_finalizer(set.object, FINALIZER),
+                    (true, false) => plan = plan.require_unchanged(set.object).remove_finalizer(set.object, FINALIZER),
                     _ => {}
                 }
             }

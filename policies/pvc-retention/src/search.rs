@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 
 use trimtab_sdk::prelude::*;
 
-use crate::claim::{Claim, PENDING_OWNER_PATH, RETAIN, RETAIN_PATH};
+use crate::claim::{Claim, PENDING_FOR, RETAIN, RETAIN_PATH};
 use crate::set::{Set, ordinal_of};
 
 const OWNERS: &str = "metadata.ownerReferences";
@@ -24,8 +24,12 @@ pub struct Finder<'a> {
     surplus_pods: OnceCell<BTreeSet<u64>>,
 }
 
-pub fn is_pending() -> Filter {
-    Filter::exists(PENDING_OWNER_PATH)
+pub fn is_pending(set: &Object) -> Filter {
+    Filter::annotation(PENDING_FOR, set.uid())
+}
+
+pub fn is_exempt() -> Filter {
+    Filter::all([Filter::exists(RETAIN_PATH), !Filter::annotation(RETAIN, "false")])
 }
 
 /// The Pods that are named like those of the set with this key.
@@ -60,6 +64,15 @@ impl<'a> Finder<'a> {
         Ok(false)
     }
 
+    pub fn first_claims(&self, filter: Filter, most: usize) -> Result<Vec<Object>> {
+        let mut found = Vec::new();
+        for search in self.claims(filter) {
+            let room = most - found.len();
+            found.extend(search.objects()?.take(room));
+        }
+        Ok(found)
+    }
+
     fn surely_in_range(&self) -> Filter {
         Filter::any(self.set.ordinals.iter().take(MOST_RUNS).cloned().map(Filter::ordinal))
     }
@@ -73,8 +86,7 @@ impl<'a> Finder<'a> {
 
     /// Claims that may have a reference to lose, or a write under way.
     pub fn endangered(&self) -> Filter {
-        let exempt = Filter::all([Filter::exists(RETAIN_PATH), !Filter::annotation(RETAIN, "false")]);
-        let mut any = vec![is_pending(), Filter::all([exempt, Filter::exists(OWNERS)])];
+        let mut any = vec![is_pending(self.set.object), Filter::all([is_exempt(), Filter::exists(OWNERS)])];
         if !self.set.takes_its_claims() {
             any.push(Filter::owned_by(self.set.object));
         }

@@ -13,7 +13,7 @@ fn additions_come_in_batches_behind_every_removal() {
     objects.extend([pod(999), claim(999).owned_by(&pod(999))]);
     let plan = plan(&set, &objects);
     assert_eq!(steps(&plan)[0], "patch data-db-999");
-    assert_eq!(count(&plan, "patch"), 1 + 250);
+    assert_eq!(count(&plan, "patch"), 1 + 1 + 250, "the removal, that claim's new owner, and a batch of others");
     assert!(matches!(plan.outcome(), Outcome::RequeueAfter(_)));
 }
 
@@ -45,4 +45,16 @@ fn many_leftover_claims_cost_few_live_reads_and_few_events() {
     assert_eq!((count(&plan, "check"), count(&plan, "LeftoverClaim")), (4, 4));
     let last = &plan.notices()[3].message;
     assert!(last.starts_with("The same goes for data-db-") && last.ends_with(" and more") && last.len() < 1024);
+}
+
+#[test]
+fn batches_of_claims_that_are_always_refused_do_not_starve_the_rest() {
+    let set = set(CLUSTER, "Delete", "Retain").with("spec.replicas", 900);
+    let claims = Vec::from_iter((100..900).map(claim));
+    let reaches_the_last = |seed| {
+        let refusals = claims[..250].iter().map(|claim| Refusal::new(claim, 403, "Forbidden", "no"));
+        let cx = refusals.fold(Context::fake(&claims).with_seed(seed), Context::with_refusal);
+        steps(&reconcile(cx, json!({}), &set).unwrap()).contains(&"patch data-db-899".to_owned())
+    };
+    assert!((0..10).any(reaches_the_last));
 }

@@ -12,7 +12,10 @@ fn held(object: Object) -> Object {
 }
 
 fn marked(claim: Object, owner: &Object) -> Object {
-    claim.with("metadata.annotations", json!({claim::PENDING_OWNER: owner.uid()}))
+    claim.with(
+        "metadata.annotations",
+        json!({claim::PENDING_OWNER: owner.uid(), claim::PENDING_FOR: set(CLUSTER, "", "").uid()}),
+    )
 }
 
 #[test]
@@ -55,7 +58,7 @@ fn a_set_is_held_for_as_long_as_a_claim_names_it_and_no_longer() {
     let set = held(set);
     assert_eq!(steps(&guarded(&set, &[claim(0).owned_by(&set)])), ["patch data-db-0", "check db"]);
     assert_eq!(steps(&guarded(&set, &[marked(claim(0), &set)])), ["cancel data-db-0", "check db"]);
-    assert_eq!(steps(&guarded(&set, &[claim(0)])), ["release db"]);
+    assert_eq!(steps(&guarded(&set, &[claim(0)])), ["check db", "release db"]);
 }
 
 #[test]
@@ -66,7 +69,10 @@ fn a_terminating_set_keeps_only_the_references_that_were_confirmed() {
     let plan = guarded(&set, &[confirmed.clone(), late.clone(), marked(claim(2), &set), claim(3)]);
     assert_eq!(steps(&plan), ["cancel data-db-1", "cancel data-db-2"]);
     assert_eq!(plan.patched(&late).owners(), []);
-    assert_eq!(steps(&guarded(&set, &[confirmed, claim(1)])), ["check data-db-0", "check db", "release db"]);
+    assert_eq!(
+        steps(&guarded(&set, &[confirmed, claim(1)])),
+        ["check data-db-0", "check data-db-1", "check db", "release db"]
+    );
 }
 
 #[test]
@@ -75,7 +81,7 @@ fn a_terminating_pod_is_released_once_its_claim_is_safe_or_surely_surplus() {
     let named = claim(2).with_owner(OwnerReference::controlling(&pod));
     assert_eq!(steps(&guarded(&set, &[pod.clone(), named.clone()])), ["check data-db-2", "check db", "release db-2"]);
     assert_eq!(steps(&guarded(&set, &[pod.clone(), marked(named.clone(), &pod)])), ["cancel data-db-2", "check db"]);
-    assert_eq!(steps(&guarded(&set, &[pod.clone(), claim(2)])), ["release db-2"]);
+    assert_eq!(steps(&guarded(&set, &[pod.clone(), claim(2)])), ["check data-db-2", "release db-2"]);
 
     let regrown = set.with("spec.replicas", 3);
     assert_eq!(steps(&guarded(&regrown, &[pod, named])), ["patch data-db-2", "check db"]);
@@ -125,4 +131,30 @@ fn with_the_guard_turned_off_a_held_set_names_the_way_out() {
 fn an_orphaning_delete_is_not_left_to_a_garbage_collector_that_may_be_behind() {
     let set = terminating(&set(CLUSTER, "Delete", "Retain")).with("metadata.finalizers", [FINALIZER, "orphan"]);
     assert_eq!(steps(&guarded(&set, &[claim(0).owned_by(&set)])), ["patch data-db-0"]);
+}
+
+#[test]
+fn the_pod_of_an_exempt_claim_is_held_before_the_built_in_controller_can_name_it() {
+    let set = held(set(STATEFUL_SET, "Retain", "Delete"));
+    let exempt = claim(1).with("metadata.annotations", json!({claim::RETAIN: "true"}));
+    assert_eq!(steps(&guarded(&set, &[pod(1), exempt.clone()])), ["hold db-1"]);
+    assert!(guarded(&set, &[held(pod(1)), exempt.clone()]).is_empty());
+    assert_eq!(steps(&guarded(&set, &[terminating(&held(pod(1))), exempt])), ["check data-db-1", "release db-1"]);
+}
+
+#[test]
+fn a_namesake_of_another_kind_leaves_the_marks_alone() {
+    let ours = set(CLUSTER, "Delete", "Retain");
+    let claims = [marked(claim(0), &ours), marked(claim(1).owned_by(&ours), &ours)];
+    assert!(guarded(&set(STATEFUL_SET, "Retain", "Retain"), &claims).is_empty());
+}
+
+#[test]
+fn releasing_pods_with_many_templates_fits_in_a_plan() {
+    let templates = Vec::from_iter((0..50).map(|number| json!({"metadata": {"name": format!("t{number}")}})));
+    let set = held(set(CLUSTER, "Retain", "Delete")).with("spec.volumeClaimTemplates", templates);
+    let mut objects = Vec::from_iter((2..60).map(|ordinal| terminating(&held(pod(ordinal)))));
+    objects.extend((2..60).map(|ordinal| claim(ordinal).with("metadata.name", format!("t0-db-{ordinal}"))));
+    let released = steps(&guarded(&set, &objects)).iter().filter(|step| step.starts_with("release")).count();
+    assert_eq!(released, 2000 / 52);
 }
