@@ -17,7 +17,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 const LONGEST_ANSWER: usize = 256 << 20;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct ExplainArgs {
     /// The object, such as pod/web-0; or key/NAME for a key of a controller without `for`
     #[arg(value_name = "KIND/NAME")]
     object: String,
@@ -48,7 +48,7 @@ fn server(text: &str) -> anyhow::Result<Uri> {
     uri.context("expected a URL such as http://127.0.0.1:8081; the host serves no HTTPS")
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub fn run(args: ExplainArgs) -> anyhow::Result<ExitCode> {
     let query = serde_urlencoded::to_string([
         ("object", args.object.as_str()),
         ("namespace", args.namespace.as_deref().unwrap_or_default()),

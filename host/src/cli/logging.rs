@@ -20,12 +20,12 @@ pub struct LogOptions {
 }
 
 /// A lone word would otherwise be taken for a module's name, and silence everything else.
-fn level(text: &str) -> Result<String, String> {
+fn level(text: &str) -> anyhow::Result<String> {
     for part in text.split(',') {
         if part.contains('=') {
-            part.parse::<Directive>().map_err(|cause| cause.to_string())?;
+            part.parse::<Directive>()?;
         } else {
-            part.parse::<LevelFilter>().map_err(|_| "expected error, warn, info, debug or trace")?;
+            part.parse::<LevelFilter>().map_err(|_| anyhow::anyhow!("expected error, warn, info, debug or trace"))?;
         }
     }
     Ok(text.to_owned())

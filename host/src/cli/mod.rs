@@ -46,9 +46,9 @@ enum Command {
     /// Run YAML cases against compiled policies, with no cluster
     Test(test::TestArgs),
     /// Ask a running host why an object was or was not reconciled
-    Explain(explain::Args),
+    Explain(explain::ExplainArgs),
     /// Make recorded decisions again, with no cluster, and show which differ
-    Replay(replay::Args),
+    Replay(replay::ReplayArgs),
     /// Remove a finalizer from the objects of a retired controller
     Release(Box<release::ReleaseArgs>),
     /// Print the JSON Schema of manifests and cases

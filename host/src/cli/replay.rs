@@ -18,7 +18,7 @@ use crate::observe::one_line;
 use crate::observe::recording::{self, Contrast, Damage, Recording, Replay, ReplayOutcome, ReplayResult, StoredRecord};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct ReplayArgs {
     /// The directory that `run --record` wrote, or one file of records in it
     #[arg(value_name = "PATH")]
     path: PathBuf,
@@ -35,7 +35,7 @@ pub struct Args {
     #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
     output: Format,
     #[command(flatten)]
-    load: load::Options,
+    load: load::LoadOptions,
 }
 
 const RESULTS: [ReplayResult; 4] =
@@ -64,7 +64,7 @@ struct ReplayTally {
     shown: Vec<Replayed>,
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub fn run(args: ReplayArgs) -> anyhow::Result<ExitCode> {
     let recording = Recording::open(&args.path)?;
     if let Some(wanted) = &args.to_test {
         return to_test(&recording, wanted, &args.manifests);

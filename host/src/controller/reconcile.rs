@@ -151,11 +151,10 @@ fn conclude(shared: &Shared, turn: &Turn, pass: &Pass, wiring: &Wiring) -> (Opti
     for step in &pass.steps {
         match (&step.target, &step.effect) {
             (Some(target), Effect::Written(fields)) => written.push((target.clone(), fields.clone())),
-            (_, Effect::Refused(refusal)) => refusals.push(refusal.clone()),
+            (_, Effect::Refused(refusal)) if refusal.is_from_server() => refusals.push(refusal.clone()),
             _ => {}
         }
     }
-    refusals.retain(|refusal| refusal.code != 0);
     let timer = match pass.end {
         End::Planned(Outcome::RequeueAfterMs(ms)) => Some(Duration::from_millis(ms).max(limits::SHORTEST_TIMER)),
         _ => None,

@@ -71,7 +71,7 @@ impl Shared {
         Ok(live)
     }
 
-    /// Runs policies where they hold up no watch. `None` if the work panicked.
+    /// Runs policies off the thread of the watches. `None` if the work panicked.
     pub async fn blocking<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Option<T> {
         let result = Arc::new(Mutex::new(None));
         let slot = result.clone();

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use http::{HeaderName, HeaderValue, Method};
 
 use super::{invalid, oversized, ungranted};
-use crate::manifest::{CallGrant, Manifest, Origin, PeerGrant};
+use crate::manifest::{CallGrant, HttpOrigin, Manifest, PeerGrant};
 use crate::model::limits::{HTTP_HEAD_BYTES, HTTP_HEADERS};
 use crate::model::{Endpoint, Failure, Object, Peer, Request, limits, scan};
 
@@ -46,7 +46,7 @@ pub enum Destination {
         name: String,
         port: u16,
     },
-    Origin(Origin),
+    Origin(HttpOrigin),
 }
 
 impl Destination {
@@ -118,7 +118,7 @@ fn destination(manifest: &Manifest, request: &Request, pod: Option<&Object>) -> 
             name: endpoint.key.name().to_owned(),
             port: endpoint.port,
         }),
-        Peer::Origin(text) => match Origin::parse(text) {
+        Peer::Origin(text) => match HttpOrigin::parse(text) {
             Ok(origin) if request.tls.is_some() && !origin.https => {
                 invalid("TLS settings were given for an http:// origin")
             }
@@ -126,13 +126,13 @@ fn destination(manifest: &Manifest, request: &Request, pod: Option<&Object>) -> 
                 ungranted(format!("the TLS server name of a call to {} must be that host's", origin.host))
             }
             Ok(origin) => Ok(Destination::Origin(origin)),
-            Err(cause) => invalid(cause),
+            Err(cause) => invalid(cause.to_string()),
         },
     }
 }
 
 /// A gateway that serves many hosts picks one by this name. An origin that is an address grants them all.
-fn names_another_server(request: &Request, origin: &Origin) -> bool {
+fn names_another_server(request: &Request, origin: &HttpOrigin) -> bool {
     let name = request.tls.as_ref().and_then(|tls| tls.server_name.as_deref());
     name.is_some_and(|name| !name.eq_ignore_ascii_case(&origin.host)) && origin.host.parse::<IpAddr>().is_err()
 }

@@ -24,7 +24,7 @@ use self::address::Address;
 use self::error::CallError;
 use self::exchange::Permission;
 use self::guard::Guard;
-use self::slots::Slots;
+use self::slots::CallSlots;
 use self::tls::TlsSettings;
 use crate::decide::Call;
 use crate::model::{CallHandle, Progress, Response};
@@ -33,7 +33,7 @@ use crate::model::{CallHandle, Progress, Response};
 #[derive(Clone)]
 pub struct Caller {
     guard: Guard,
-    slots: Arc<Slots>,
+    slots: Arc<CallSlots>,
     may_send: Permission,
 }
 

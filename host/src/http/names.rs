@@ -20,16 +20,16 @@ impl From<io::Error> for LookupError {
     }
 }
 
-type Answer = Result<Vec<IpAddr>, LookupError>;
+type Resolution = Result<Vec<IpAddr>, LookupError>;
 
 struct Resolver {
     look_up: fn(&str) -> io::Result<Vec<IpAddr>>,
     threads: Semaphore,
     /// Calls to one name share a lookup, so a slow name takes one thread.
-    under_way: Mutex<BTreeMap<String, watch::Receiver<Option<Answer>>>>,
+    under_way: Mutex<BTreeMap<String, watch::Receiver<Option<Resolution>>>>,
 }
 
-pub(super) async fn resolve(host: &str) -> Answer {
+pub(super) async fn resolve(host: &str) -> Resolution {
     static SYSTEM: Resolver = Resolver::new(|name| Ok((name, 0).to_socket_addrs()?.map(|found| found.ip()).collect()));
     match host.parse() {
         Ok(ip) => Ok(vec![ip]),
@@ -42,13 +42,13 @@ impl Resolver {
         Self { look_up, threads: Semaphore::const_new(MOST_THREADS), under_way: Mutex::new(BTreeMap::new()) }
     }
 
-    async fn resolve(&'static self, name: &str) -> Answer {
+    async fn resolve(&'static self, name: &str) -> Resolution {
         let mut lookup = self.join_or_start(name).await?;
         let answer = lookup.wait_for(Option::is_some).await.ok().and_then(|answer| answer.clone());
         answer.unwrap_or_else(|| Err(LookupError("the resolver failed".into())))
     }
 
-    async fn join_or_start(&'static self, name: &str) -> io::Result<watch::Receiver<Option<Answer>>> {
+    async fn join_or_start(&'static self, name: &str) -> io::Result<watch::Receiver<Option<Resolution>>> {
         let thread = self.threads.acquire().await.map_err(io::Error::other)?;
         let mut under_way = self.under_way.lock();
         if let Some(lookup) = under_way.get(name) {

@@ -12,9 +12,9 @@ use tokio::sync::Semaphore;
 use crate::manifest::{CallGrant, PeerGrant};
 
 #[derive(Default)]
-pub(super) struct Slots(Mutex<HashMap<(String, PeerGrant), Weak<Gate>>>);
+pub(super) struct CallSlots(Mutex<HashMap<(String, PeerGrant), Weak<Gate>>>);
 
-impl Slots {
+impl CallSlots {
     /// The newest limit applies, and calls that started under an earlier one count against it.
     pub fn gate(&self, controller: &str, grant: &CallGrant) -> Arc<Gate> {
         let mut gates = self.0.lock();
@@ -79,10 +79,10 @@ mod tests {
     use futures::FutureExt;
 
     use super::*;
-    use crate::manifest::Origin;
+    use crate::manifest::HttpOrigin;
 
     fn grant(origin: &str, max_concurrent: usize) -> CallGrant {
-        CallGrant { peer: PeerGrant::Origin(Origin::parse(origin).unwrap()), max_concurrent }
+        CallGrant { peer: PeerGrant::Origin(HttpOrigin::parse(origin).unwrap()), max_concurrent }
     }
 
     fn fill(gate: &Gate) -> Vec<Slot<'_>> {
@@ -91,7 +91,7 @@ mod tests {
 
     #[test]
     fn each_controller_and_grant_has_its_own_slots() {
-        let slots = Slots::default();
+        let slots = CallSlots::default();
         let gate = slots.gate("one", &grant("http://a.test", 2));
         let taken = fill(&gate);
         assert_eq!(taken.len(), 2);
@@ -102,7 +102,7 @@ mod tests {
 
     #[test]
     fn calls_under_way_count_against_a_changed_limit() {
-        let slots = Slots::default();
+        let slots = CallSlots::default();
         let gate = slots.gate("one", &grant("http://a.test", 2));
         let mut taken = fill(&gate);
         slots.gate("one", &grant("http://a.test", 3));
@@ -119,7 +119,7 @@ mod tests {
 
     #[test]
     fn a_grant_that_is_no_longer_used_is_forgotten() {
-        let slots = Slots::default();
+        let slots = CallSlots::default();
         (1..100).for_each(|port| drop(slots.gate("one", &grant(&format!("http://a.test:{port}"), 1))));
         assert_eq!(slots.0.lock().len(), 1);
     }

@@ -10,7 +10,7 @@ use tokio::sync::oneshot;
 
 use super::*;
 use crate::decide::Destination;
-use crate::manifest::{CallGrant, Origin, PeerGrant};
+use crate::manifest::{CallGrant, HttpOrigin, PeerGrant};
 use crate::model::{Body, Peer, Request, Tls, limits};
 
 const EMPTY: &str = "HTTP/1.1 204 No Content\r\n\r\n";
@@ -18,7 +18,7 @@ const EMPTY: &str = "HTTP/1.1 204 No Content\r\n\r\n";
 async fn listen() -> (TcpListener, Call) {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let text = format!("http://{}", listener.local_addr().unwrap());
-    let origin = Origin::parse(&text).unwrap();
+    let origin = HttpOrigin::parse(&text).unwrap();
     let request = Request {
         peer: Peer::Origin(text),
         tls: None,

@@ -44,7 +44,7 @@ pub struct RunOptions {
     #[arg(long, default_value = "20s", value_name = "DURATION", value_parser = cluster::duration)]
     shutdown_timeout: Duration,
     #[command(flatten)]
-    load: load::Options,
+    load: load::LoadOptions,
     #[command(flatten)]
     observe: ObserveOptions,
     #[command(flatten)]

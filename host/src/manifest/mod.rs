@@ -38,12 +38,7 @@ pub use header::{API_VERSION, DocumentKind, document_kind};
 pub use needs::Needs;
 pub use policies::DEFAULT_POLICIES;
 pub use program::{LoadedPolicy, Program};
-pub use spec::{CallGrant, Manifest, ModuleRef, Origin, PeerGrant, PolicySpec, Section, Source, Verb};
+pub use spec::{CallGrant, HttpOrigin, Manifest, ModuleRef, PeerGrant, PolicySpec, Section, Source, Verb};
 pub use suggest::{closest, suggestion};
 pub use validate::from_text;
 pub use values::{Period, is_dns_label, is_dns_name, parse_bytes, service_account};
-
-// SHIM
-pub fn parse(value: &serde_json::Value, directory: &std::path::Path) -> Result<Manifest, FieldError> {
-    validate::parse(value, directory).map(|(manifest, _)| manifest)
-}

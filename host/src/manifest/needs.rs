@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::kinds::inline;
 use super::spec::{Manifest, Section, Source, Verb, not_a_source};
-use crate::model::{Fields, Kind, Role};
+use crate::model::{Fields, Kind, PathError, Role};
 
 const ANSWER_BYTES: usize = 1 << 20;
 
@@ -88,7 +88,7 @@ pub enum NeedsError {
     #[error(transparent)]
     Malformed(#[from] serde_json::Error),
     #[error("{0}")]
-    Field(String),
+    Field(PathError),
 }
 
 impl Needs {
@@ -101,8 +101,7 @@ impl Needs {
         for need in answer.needs.into_iter().flatten() {
             let kind = Kind::new(&need.api_version, &need.kind);
             if let Some(paths) = need.fields {
-                let fields = Fields::parse(paths.iter().map(String::as_str))
-                    .map_err(|cause| NeedsError::Field(cause.to_string()))?;
+                let fields = Fields::parse(paths.iter().map(String::as_str)).map_err(NeedsError::Field)?;
                 needs.fields.entry(kind.clone()).or_insert_with(Fields::identity).add(&fields);
             }
             if need.changes == Some(true) {

@@ -248,12 +248,12 @@ pub enum PeerGrant {
         name: String,
         port: u16,
     },
-    Origin(Origin),
+    Origin(HttpOrigin),
 }
 
 /// A scheme, host and port.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Origin {
+pub struct HttpOrigin {
     pub https: bool,
     /// Lower case; an IPv6 address has no brackets.
     pub host: String,
@@ -264,14 +264,7 @@ pub struct Origin {
 #[error("an origin is http:// or https://, a host and an optional port, and nothing else")]
 pub struct OriginError;
 
-// SHIM
-impl From<OriginError> for String {
-    fn from(error: OriginError) -> Self {
-        error.to_string()
-    }
-}
-
-impl Origin {
+impl HttpOrigin {
     pub fn parse(text: &str) -> Result<Self, OriginError> {
         let uri: http::Uri = text.parse().map_err(|_| OriginError)?;
         let https = match uri.scheme_str() {

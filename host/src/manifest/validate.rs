@@ -12,7 +12,7 @@ use super::duration::parse_duration;
 use super::field::{DocumentPath, FieldError};
 use super::forms::TextOr;
 use super::labels::selector;
-use super::spec::{CallGrant, Manifest, Origin, PeerGrant, Section, Source, Verb, not_a_source};
+use super::spec::{CallGrant, HttpOrigin, Manifest, PeerGrant, Section, Source, Verb, not_a_source};
 use super::values::{self, DnsLabel, Scalar, Whole};
 use super::warnings::warnings;
 use super::yaml::{self, FileLimits, YamlError};
@@ -185,7 +185,7 @@ fn call(entry: &CallEntry, sources: &[Source], bound: &[String], at: &DocumentPa
             }
         }
         (None, None, Some(origin)) => {
-            PeerGrant::Origin(Origin::parse(origin).map_err(|cause| at.member("origin").error(cause))?)
+            PeerGrant::Origin(HttpOrigin::parse(origin).map_err(|cause| at.member("origin").error(cause))?)
         }
         _ => return Err(at.error("a call grant has exactly one of `pod`, `service` and `origin`")),
     };

@@ -4,18 +4,18 @@ use std::collections::BTreeSet;
 
 use serde::Deserialize;
 
-use super::{NamePattern, Object, ValuePath, scan};
+use super::{NamePattern, Object, SearchPath, scan};
 
 /// A test with a path passes if any value at the path does. `wit/policy.wit` has the JSON form.
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Filter {
-    Exists(ValuePath),
-    In(ValuePath, BTreeSet<String>),
-    Greater(ValuePath, f64),
-    Less(ValuePath, f64),
+    Exists(SearchPath),
+    In(SearchPath, BTreeSet<String>),
+    Greater(SearchPath, f64),
+    Less(SearchPath, f64),
     /// The inner paths start at the value.
-    Item(ValuePath, Box<Filter>),
+    Item(SearchPath, Box<Filter>),
     /// The least and the most.
     Ordinal(u64, u64),
     Not(Box<Filter>),
@@ -29,7 +29,7 @@ impl Filter {
     }
 
     fn passes(&self, name: &str, json: &str) -> bool {
-        let any = |path: &ValuePath, test: &dyn Fn(&str) -> bool| path.values_in(json).into_iter().any(test);
+        let any = |path: &SearchPath, test: &dyn Fn(&str) -> bool| path.values_in(json).into_iter().any(test);
         match self {
             Self::Exists(path) => any(path, &|_| true),
             Self::In(path, texts) => any(path, &|raw| texts.contains(scan::string(raw).as_deref().unwrap_or(raw))),
@@ -53,7 +53,7 @@ impl Filter {
     }
 
     /// The fields of the object that it looks at.
-    pub fn paths(&self) -> Vec<&ValuePath> {
+    pub fn paths(&self) -> Vec<&SearchPath> {
         match self {
             Self::Exists(path)
             | Self::In(path, _)

@@ -28,7 +28,7 @@ pub use fields::Fields;
 pub use filter::Filter;
 pub use kind::{Key, Kind, KindInfo};
 pub use object::{Change, Object, OwnerReference};
-pub use path::{FieldPath, PathError, ValuePath};
+pub use path::{FieldPath, PathError, SearchPath};
 pub use plan::{Action, Outcome, PatchFormat, Plan, Propagation, Refusal, Target};
 pub use policy::{Event, Failure, FailureKind, Host, Level, Policy, Role, SearchError, Searcher, Verdict};
 pub use query::{NamePattern, Query, QueryError, QueryText};

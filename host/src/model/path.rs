@@ -52,9 +52,9 @@ impl FieldPath {
 /// A path that enters each item of every list on its way, and so leads to any number of values.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]
-pub struct ValuePath(pub FieldPath);
+pub struct SearchPath(pub FieldPath);
 
-impl TryFrom<String> for ValuePath {
+impl TryFrom<String> for SearchPath {
     type Error = PathError;
 
     fn try_from(text: String) -> Result<Self, PathError> {
@@ -62,7 +62,7 @@ impl TryFrom<String> for ValuePath {
     }
 }
 
-impl ValuePath {
+impl SearchPath {
     /// The raw values, without nulls.
     pub fn values_in<'a>(&self, json: &'a str) -> Vec<&'a str> {
         let mut values = Vec::new();

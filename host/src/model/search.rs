@@ -7,7 +7,7 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use super::{Filter, Kind, Object, OwnerReference, QueryError, QueryText, ValuePath, limits, scan};
+use super::{Filter, Kind, Object, OwnerReference, QueryError, QueryText, SearchPath, limits, scan};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -17,7 +17,7 @@ pub struct Search {
     pub above: Option<Walk>,
     pub filter: Option<Filter>,
     pub order: Option<Order>,
-    pub fields: Option<Vec<ValuePath>>,
+    pub fields: Option<Vec<SearchPath>>,
 }
 
 impl Search {
@@ -35,7 +35,7 @@ impl Search {
     }
 
     /// Those of the filter, the order and the chosen fields.
-    pub fn paths(&self) -> impl Iterator<Item = &ValuePath> {
+    pub fn paths(&self) -> impl Iterator<Item = &SearchPath> {
         let ordered = self.order.iter().flat_map(|order| &order.paths);
         self.filter.iter().flat_map(Filter::paths).chain(ordered).chain(self.fields.iter().flatten())
     }
@@ -75,7 +75,7 @@ impl Follow {
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Order {
-    paths: Vec<ValuePath>,
+    paths: Vec<SearchPath>,
     #[serde(default)]
     descending: bool,
 }

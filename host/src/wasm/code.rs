@@ -10,13 +10,13 @@ use super::error::ModuleError;
 use super::fallback::Fallback;
 use super::machine::Machine;
 use super::module::Module;
-use super::state::State;
+use super::state::StoreState;
 use super::{interface, rewind, slots, v1, wasi};
 use crate::model::Role;
 
 pub struct Code {
     pub(super) machine: Arc<Machine>,
-    pub(super) linked: InstancePre<State>,
+    pub(super) linked: InstancePre<StoreState>,
     pub(super) configure: ComponentExportIndex,
     roles: Vec<(Role, ComponentExportIndex)>,
     pub(super) rewinding: Result<rewind::Exports, Fallback>,
@@ -93,7 +93,7 @@ fn unknown_function(engine: &Engine, interface: &str, imported: &ComponentInstan
 }
 
 /// Holds our own interface, and the parts of WASI that the module imports. Any other import is refused.
-fn linker(engine: &Engine, shape: &types::Component) -> Result<Linker<State>, ModuleError> {
+fn linker(engine: &Engine, shape: &types::Component) -> Result<Linker<StoreState>, ModuleError> {
     let mut linker = Linker::new(engine);
     v1::add_to_linker(&mut linker).map_err(wrong_import)?;
     for (name, import) in shape.imports(engine) {

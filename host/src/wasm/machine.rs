@@ -9,7 +9,7 @@ use super::fallback::Fallback;
 use super::rewind::Point;
 use super::slots::{Permit, Slots};
 use super::spares::Spares;
-use super::state::State;
+use super::state::StoreState;
 use super::ticker::Ticker;
 
 pub struct Machine {
@@ -27,7 +27,7 @@ impl Machine {
 
 /// The room for one instance.
 pub struct Sandbox {
-    pub store: Store<State>,
+    pub store: Store<StoreState>,
     /// Once it is configured.
     pub instance: Option<Instance>,
     /// The state that it goes back to after a call, or why it has none.

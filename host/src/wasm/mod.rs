@@ -1,7 +1,7 @@
 //! Runs policies in Wasmtime. No other module knows that they are WebAssembly.
 //!
 //! A `Module` is a file's bytes. The `Runtime` compiles it to `Code`, which all policies with that module share.
-//! `Configured` is code with one policy's settings, and answers each call in a `Sandbox`: an instance and its `State`.
+//! `Configured` is code with one policy's settings, and answers each call in a `Sandbox`: an instance and its `StoreState`.
 //!
 //! Unless the manifest says `reuse`, every call finds its instance as `configure` left it. The instance is either new,
 //! or was put back to that state by `rewind`.

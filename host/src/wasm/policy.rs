@@ -14,7 +14,7 @@ use super::code::Code;
 use super::error::StartError;
 use super::fallback::{Fallback, FallbackLog};
 use super::machine::Sandbox;
-use super::state::{Limits, State, clip, read_at_start};
+use super::state::{Limits, StoreState, clip, read_at_start};
 use super::{rewind, v1};
 use crate::model::{
     Event, Failure, FailureKind, Host, Key, Kind, Level, Plan, Policy, Progress, QueryText, Refusal, Role, Verdict,
@@ -51,7 +51,7 @@ impl Configured {
         sandbox.store.data_mut().logs_start_up = true;
         let started = {
             let _running = policy.code.machine.ticker.run();
-            State::call(&mut sandbox.store, &mut Loading { name, lines: 0 }, |store| policy.start(store))
+            StoreState::call(&mut sandbox.store, &mut Loading { name, lines: 0 }, |store| policy.start(store))
         };
         policy.context = as_loaded(context);
         match started {
@@ -65,13 +65,13 @@ impl Configured {
         let machine = &self.code.machine;
         let permit = machine.slots.take(self.code.slots);
         let overhead = if self.code.rewinding.is_ok() { rewind::SHADOW_BYTES } else { 0 };
-        let store = State::store(&machine.engine, self.limits, overhead);
+        let store = StoreState::store(&machine.engine, self.limits, overhead);
         Sandbox { store, instance: None, point: Err(Fallback::Failed), permit }
     }
 
-    fn start(&self, store: &mut Store<State>) -> wasmtime::Result<(Instance, String)> {
+    fn start(&self, store: &mut Store<StoreState>) -> wasmtime::Result<(Instance, String)> {
         let instance = self.code.linked.instantiate(&mut *store)?;
-        let configure = instance.get_typed_func::<_, v1::Answer<String>>(&mut *store, self.code.configure)?;
+        let configure = instance.get_typed_func::<_, v1::Fallible<String>>(&mut *store, self.code.configure)?;
         let (answer,) = configure.call(&mut *store, (self.context.as_str(),))?;
         store.data_mut().end_start_up()?;
         let refusal =
@@ -96,7 +96,7 @@ impl Configured {
         let kept = if self.limits.reuse { self.idle.lock().pop() } else { machine.spares.take(self.id) };
         let mut sandbox = kept.unwrap_or_else(|| self.sandbox());
         let _running = machine.ticker.run();
-        let raw = State::call(&mut sandbox.store, host, |store| {
+        let raw = StoreState::call(&mut sandbox.store, host, |store| {
             let instance = match sandbox.instance {
                 Some(instance) => instance,
                 None => {

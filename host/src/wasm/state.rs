@@ -1,7 +1,7 @@
 //! What the host keeps beside one instance: its limits, and the way to the current call's `Host`.
 //!
 //! An instance may serve many calls. What concerns one call (the host, the time used, the last error) is set anew by
-//! `State::call`, so a result never depends on whether the instance is new.
+//! `StoreState::call`, so a result never depends on whether the instance is new.
 
 use std::ptr::NonNull;
 use std::time::Duration;
@@ -35,7 +35,7 @@ struct Lent(NonNull<dyn Host>);
 #[expect(unsafe_code)]
 unsafe impl Send for Lent {}
 
-pub struct State {
+pub struct StoreState {
     host: Option<Lent>,
     limits: Limits,
     /// Until `configure` has returned.
@@ -59,7 +59,7 @@ pub struct State {
     pub monotonic_ms: u32,
 }
 
-impl State {
+impl StoreState {
     pub fn store(engine: &Engine, limits: Limits, overhead_bytes: usize) -> Store<Self> {
         let state = Self {
             host: None,
@@ -94,7 +94,7 @@ impl State {
         host: &mut dyn Host,
         call: impl FnOnce(&mut Store<Self>) -> wasmtime::Result<T>,
     ) -> Result<T, Failure> {
-        struct Loan<'a>(&'a mut Store<State>);
+        struct Loan<'a>(&'a mut Store<StoreState>);
         impl Drop for Loan<'_> {
             fn drop(&mut self) {
                 self.0.data_mut().host = None;
@@ -250,7 +250,7 @@ pub fn clip(text: &str) -> &str {
 }
 
 /// One limit covers all memories and tables of an instance.
-impl ResourceLimiter for State {
+impl ResourceLimiter for StoreState {
     fn memory_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
         self.grow(desired - current)
     }

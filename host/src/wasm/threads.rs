@@ -12,13 +12,13 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
-/// Work that takes longer runs on, but no longer counts against the cores.
+/// Task that takes longer runs on, but no longer counts against the cores.
 const SLOW: Duration = Duration::from_millis(10);
 
 /// A thread that took its work no longer ago than this will be free sooner than another would wake.
 const BRIEF: Duration = Duration::from_micros(300);
 
-type Work = Box<dyn FnOnce() + Send>;
+type Task = Box<dyn FnOnce() + Send>;
 
 pub struct Threads {
     cores: usize,
@@ -27,7 +27,7 @@ pub struct Threads {
 
 #[derive(Default)]
 struct Line {
-    waiting: VecDeque<(Work, oneshot::Sender<()>)>,
+    waiting: VecDeque<(Task, oneshot::Sender<()>)>,
     /// Each thread at work, with when it last took some.
     threads: Vec<(u64, Instant)>,
     serial: u64,
@@ -47,8 +47,8 @@ impl Threads {
         Self { cores, line: Arc::default() }
     }
 
-    /// Returns once the work has ended or panicked. Work starts in the order of its arrival.
-    pub async fn run(&self, work: Work) {
+    /// Returns once the work has ended or panicked. Task starts in the order of its arrival.
+    pub async fn run(&self, work: Task) {
         let (done, mut ended) = oneshot::channel();
         self.line.lock().waiting.push_back((work, done));
         let mut patience = BRIEF;

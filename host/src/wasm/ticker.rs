@@ -14,23 +14,23 @@ use wasmtime::Engine;
 const TICK: Duration = Duration::from_millis(25);
 
 #[derive(Default)]
-struct Shared {
+struct TickerState {
     running: AtomicUsize,
     asleep: AtomicBool,
     stopped: AtomicBool,
 }
 
 pub struct Ticker {
-    shared: Arc<Shared>,
+    shared: Arc<TickerState>,
     thread: Thread,
 }
 
 /// Ticks go on for as long as one of these lives.
-pub struct Running<'a>(&'a Shared);
+pub struct Running<'a>(&'a TickerState);
 
 impl Ticker {
     pub fn start(engine: Engine) -> std::io::Result<Self> {
-        let shared = Arc::new(Shared::default());
+        let shared = Arc::new(TickerState::default());
         let state = shared.clone();
         let thread = thread::Builder::new().name("ticker".into()).spawn(move || {
             while !state.stopped.load(SeqCst) {

@@ -12,10 +12,10 @@ use wasmtime::component::{ComponentType, Linker, LinkerInstance, Lower, Resource
 use wasmtime::{Result, StoreContextMut};
 
 use super::output::StdStream;
-use super::state::State;
+use super::state::StoreState;
 use crate::model::{Failure, FailureKind};
 
-type Cx<'a> = StoreContextMut<'a, State>;
+type Cx<'a> = StoreContextMut<'a, StoreState>;
 
 /// Every resource. A stream's number is `STDOUT` or `STDERR`; a pollable's is the millisecond when it is due.
 type Handle = Resource<()>;
@@ -49,7 +49,7 @@ fn closed<T>() -> Result<(Result<T, StreamError>,)> {
     Ok((Err(StreamError::Closed),))
 }
 
-impl State {
+impl StoreState {
     fn sleep_until(&mut self, due: u32) -> Result<(), Failure> {
         let time = due.saturating_sub(self.monotonic_ms);
         self.monotonic_ms += time;
@@ -72,7 +72,7 @@ pub fn provides(import: &str) -> bool {
 }
 
 /// Defines one imported interface under the very name and version that the module uses.
-pub fn add_to_linker(linker: &mut Linker<State>, import: &str, instance: &ComponentInstance) -> Result<()> {
+pub fn add_to_linker(linker: &mut Linker<StoreState>, import: &str, instance: &ComponentInstance) -> Result<()> {
     let engine = linker.engine().clone();
     let interface = import.trim_start_matches("wasi:").split('@').next().unwrap_or_default();
     let mut linker = linker.instance(import)?;
@@ -86,7 +86,7 @@ pub fn add_to_linker(linker: &mut Linker<State>, import: &str, instance: &Compon
     Ok(())
 }
 
-fn define(linker: &mut LinkerInstance<'_, State>, interface: &str, name: &str) -> Result<()> {
+fn define(linker: &mut LinkerInstance<'_, StoreState>, interface: &str, name: &str) -> Result<()> {
     match (interface, name.trim_start_matches("[method]")) {
         ("cli/environment", "get-environment") => linker.func_wrap(name, |_, ()| Ok((Vec::<(String, String)>::new(),))),
         ("cli/environment", "get-arguments") => linker.func_wrap(name, |_, ()| Ok((Vec::<String>::new(),))),
@@ -163,7 +163,7 @@ fn define(linker: &mut LinkerInstance<'_, State>, interface: &str, name: &str) -
 }
 
 /// Answers `access-denied` where the function can, and otherwise ends the call.
-fn deny(linker: &mut LinkerInstance<'_, State>, interface: &str, name: &str) -> Result<()> {
+fn deny(linker: &mut LinkerInstance<'_, StoreState>, interface: &str, name: &str) -> Result<()> {
     const DENIED: &str = "access-denied";
     let failure =
         Failure::new(FailureKind::Ungranted, format!("called `{name}` of wasi:{interface}, which no policy may"));

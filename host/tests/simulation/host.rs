@@ -11,7 +11,7 @@ use trimtab::cluster::Freshness;
 use trimtab::controller::{Controller, Ledger, Wiring};
 use trimtab::manifest::Program;
 use trimtab::model::{Fields, Key, KindInfo, Target, Time};
-use trimtab::testing::server::Watch;
+use trimtab::testing::server::MemoryWatch;
 
 use crate::audit::{Sight, assert_caught_up};
 use crate::policies::{Edition, WIDGET, census};
@@ -40,7 +40,7 @@ struct Running {
 }
 
 pub struct Stream {
-    watch: Watch,
+    watch: MemoryWatch,
     pub is_stalled: bool,
     /// A list that the server has answered and the host has not received, and when it was asked for.
     list: Option<(Box<dyn FnOnce()>, u64)>,
@@ -119,7 +119,7 @@ impl Host {
                 return shared.watch.informer.clone();
             }
             let fields = if scope.kind == *WIDGET { &Fields::All } else { fields };
-            let watch = Watch::start(&self.world.lock().server, scope, fields);
+            let watch = MemoryWatch::start(&self.world.lock().server, scope, fields);
             let informer = watch.informer.clone();
             let mut freshness = Freshness::UNKNOWN;
             freshness.listed(self.world.lock().next_moment());

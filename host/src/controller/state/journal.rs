@@ -11,7 +11,7 @@ use crate::decide::{ChangeBatch, Read, RoutedChange};
 use crate::model::{Key, Kind, Object, limits};
 
 #[derive(Default)]
-pub struct Journal {
+pub struct ChangeJournal {
     keys: BTreeMap<Key, KeyJournal>,
     /// The events of all keys.
     kept: usize,
@@ -33,7 +33,7 @@ fn was_read(read_up_to: &BTreeMap<Kind, u64>, event: &RoutedChange) -> bool {
     version != 0 && read_up_to.get(&event.kind).is_some_and(|newest| version <= *newest)
 }
 
-impl Journal {
+impl ChangeJournal {
     pub fn push(&mut self, key: &Key, event: RoutedChange) {
         let journal = self.keys.entry(key.clone()).or_default();
         if self.kept >= limits::CHANGES_KEPT {
@@ -120,14 +120,14 @@ mod tests {
         Key::parse("a/owner")
     }
 
-    fn push(journal: &mut Journal, versions: impl IntoIterator<Item = u64>) {
+    fn push(journal: &mut ChangeJournal, versions: impl IntoIterator<Item = u64>) {
         for version in versions {
             journal.push(&key(), RoutedChange { kind: Kind::pod(), change: Change::Created(pod(version)) });
         }
     }
 
     /// One reconcile that reads this version, and succeeds. Returns what it was handed.
-    fn reconcile(journal: &mut Journal, read: Option<u64>) -> (Vec<u64>, bool) {
+    fn reconcile(journal: &mut ChangeJournal, read: Option<u64>) -> (Vec<u64>, bool) {
         let batch = journal.batch(&key());
         journal.acknowledge(&key(), &batch, &[Read::Get { kind: Kind::pod(), key: key(), object: read.map(pod) }]);
         (batch.events.iter().map(|event| event.change.object().version()).collect(), batch.complete)
@@ -135,7 +135,7 @@ mod tests {
 
     #[test]
     fn events_and_a_gap_stay_until_a_plan_is_applied() {
-        let mut journal = Journal::default();
+        let mut journal = ChangeJournal::default();
         push(&mut journal, [1, 2]);
         let failed = journal.batch(&key());
         assert_eq!(journal.batch(&key()), failed);
@@ -145,7 +145,7 @@ mod tests {
 
     #[test]
     fn what_comes_during_a_call_is_for_the_next() {
-        let mut journal = Journal::default();
+        let mut journal = ChangeJournal::default();
         let batch = journal.batch(&key());
         push(&mut journal, [1]);
         journal.note_gap(&key());
@@ -155,7 +155,7 @@ mod tests {
 
     #[test]
     fn only_a_call_with_a_gap_stands_in_for_the_events_that_it_has_read() {
-        let mut journal = Journal::default();
+        let mut journal = ChangeJournal::default();
         reconcile(&mut journal, Some(5));
         push(&mut journal, [5, 6]);
         assert_eq!(reconcile(&mut journal, Some(7)), (vec![6], true));
@@ -165,7 +165,7 @@ mod tests {
 
     #[test]
     fn a_flood_comes_in_batches_and_past_the_limit_leaves_a_gap() {
-        let mut journal = Journal::default();
+        let mut journal = ChangeJournal::default();
         reconcile(&mut journal, None);
         let event = RoutedChange { kind: Kind::pod(), change: Change::Created(pod(1)) };
         for _ in 0..=limits::CHANGES_KEPT {

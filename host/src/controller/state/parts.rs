@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::calls::Calls;
-use super::journal::Journal;
+use super::journal::ChangeJournal;
 use super::ledger::Ledger;
 use super::mappers::WaitingMappers;
 use super::own_writes::OwnWrites;
@@ -20,7 +20,7 @@ pub struct State {
     pub records: KeyRecords,
     pub mappers: WaitingMappers,
     pub schedule: Schedule,
-    pub journal: Journal,
+    pub journal: ChangeJournal,
     pub calls: Calls,
 }
 
@@ -32,7 +32,7 @@ impl State {
             own_writes: OwnWrites::default(),
             records: KeyRecords::default(),
             mappers: WaitingMappers::default(),
-            journal: Journal::default(),
+            journal: ChangeJournal::default(),
             calls: Calls::default(),
         }
     }

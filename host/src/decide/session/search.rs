@@ -11,7 +11,7 @@ use std::sync::Arc;
 use super::reader::CallReader;
 use super::walk;
 use crate::model::{
-    FieldPath, Fields, Follow, Key, Kind, Object, QueryError, Search, SearchError, Searcher, ValuePath, Walk, limits,
+    FieldPath, Fields, Follow, Key, Kind, Object, QueryError, Search, SearchError, SearchPath, Searcher, Walk, limits,
 };
 
 pub(super) struct Searches<'a> {
@@ -39,7 +39,7 @@ impl<'a> Searches<'a> {
             return Ok(results.clone());
         }
         let search = Search::parse(document)?;
-        for ValuePath(path) in search.paths() {
+        for SearchPath(path) in search.paths() {
             self.reader.require_needed(kind, path)?;
         }
         let mut objects = self.read(kind, &search)?;
@@ -53,7 +53,7 @@ impl<'a> Searches<'a> {
         self.reader.charge_question(document.len())?;
         self.reader.charge(size_of_val(&*objects))?;
         let fields = match &search.fields {
-            Some(paths) => Fields::identity_and(paths.iter().map(|ValuePath(path)| path)),
+            Some(paths) => Fields::identity_and(paths.iter().map(|SearchPath(path)| path)),
             None => self.reader.policy.fields_of(kind).clone(),
         };
         let results = Arc::new(Results { objects, fields });
@@ -124,7 +124,7 @@ impl Searcher for Searches<'_> {
         let results = self.results(kind, search)?;
         let mut sum = 0.0;
         for path in paths {
-            let path = ValuePath::try_from(path).map_err(QueryError::Path)?;
+            let path = SearchPath::try_from(path).map_err(QueryError::Path)?;
             self.reader.require_needed(kind, &path.0)?;
             for object in &results.objects {
                 for raw in path.values_in(object.content()) {

@@ -1,7 +1,7 @@
 use std::fs;
 
 use super::*;
-use crate::manifest::load::Options;
+use crate::manifest::load::LoadOptions;
 
 fn manifest(name: &str, workers: usize) -> String {
     format!(
@@ -32,7 +32,7 @@ impl Mount {
             fs::write(dir.join(format!("{name}.yaml")), manifest(name, 1)).unwrap();
             fs::write(dir.join(format!("{name}.wasm")), MODULE).unwrap();
         }
-        let loader = Loader::new(Options { no_cache: true, ..Options::default() }).unwrap();
+        let loader = Loader::new(LoadOptions { no_cache: true, ..LoadOptions::default() }).unwrap();
         Self { reloader: Reloader::new(loader, vec![dir.clone()]).unwrap(), dir, _root: root }
     }
 

@@ -90,18 +90,6 @@ impl Loader {
         self.load_dirs(&[path.to_owned()])
     }
 
-    // SHIM
-    pub fn policy(
-        &self,
-        name: &str,
-        module: Bytes,
-        context: &str,
-        memory: usize,
-        time: Duration,
-    ) -> Result<LoadedPolicy, String> {
-        self.recorded_policy(name, module, context, memory, time).map_err(|error| error.to_string())
-    }
-
     /// A policy with no manifest, as a recording holds it. `context` is the document for `configure`.
     pub fn recorded_policy(
         &self,

@@ -23,6 +23,3 @@ pub use mark::Mark;
 pub use modules::{LocalModules, ModuleSource};
 pub use problem::{Printable, Problem};
 pub use specs::Specs;
-
-// SHIM
-pub type Options = LoadOptions;

@@ -31,11 +31,6 @@ impl Document {
         self.value
     }
 
-    // SHIM
-    pub fn root(&self) -> Value {
-        self.value.clone()
-    }
-
     pub fn start(&self) -> Position {
         self.layout.position
     }

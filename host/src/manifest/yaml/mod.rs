@@ -21,6 +21,3 @@ pub use error::{Position, YamlError};
 pub use files::{files_in, read_bytes, text_of};
 pub use limits::FileLimits;
 pub use read::{read, read_file};
-
-// SHIM
-pub type Limits = FileLimits;

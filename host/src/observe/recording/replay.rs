@@ -34,7 +34,8 @@ impl<'a> Replay<'a> {
             let policy = stored.controller.policies.get(name).ok_or(RecordError::UnknownPolicy)?;
             let module = self.recording.attachment(&policy.module, record::module_file)?;
             let time = Duration::from_millis(policy.time_ms) + EXTRA_TIME;
-            let loaded = self.loader.policy(name, module.into(), policy.context.get(), policy.memory_bytes, time);
+            let loaded =
+                self.loader.recorded_policy(name, module.into(), policy.context.get(), policy.memory_bytes, time);
             loaded.map_err(|cause| RecordError::UnloadablePolicy(cause.to_string()))
         };
         self.policies.entry((stored.record.controller.clone(), name.to_owned())).or_insert_with(load).clone()

@@ -15,6 +15,3 @@ pub use commit::Commit;
 pub use kinds::Kinds;
 pub use store::Server;
 pub use watch::MemoryWatch;
-
-// SHIM
-pub type Watch = MemoryWatch;

@@ -28,7 +28,7 @@ pub use self::routines::SHADOW_BYTES;
 use self::routines::{REWIND, SET_POINT};
 use self::survey::Survey;
 use super::fallback::Fallback;
-use super::state::State;
+use super::state::StoreState;
 
 /// With such an export a module could claim to be rewound and keep its state.
 pub fn is_reserved(export: &str) -> bool {
@@ -68,7 +68,11 @@ impl Exports {
     }
 
     /// Notes the instance's present state. The outer error ends the call.
-    pub fn set_point(&self, store: &mut Store<State>, instance: Instance) -> wasmtime::Result<Result<Point, Fallback>> {
+    pub fn set_point(
+        &self,
+        store: &mut Store<StoreState>,
+        instance: Instance,
+    ) -> wasmtime::Result<Result<Point, Fallback>> {
         if store.data().has_asked_the_host {
             return Ok(Err(Fallback::StartUp));
         }
@@ -89,7 +93,7 @@ pub struct Point {
 
 impl Point {
     /// After an error, the instance must be discarded.
-    pub fn rewind(&self, store: &mut Store<State>) -> Result<(), Fallback> {
+    pub fn rewind(&self, store: &mut Store<StoreState>) -> Result<(), Fallback> {
         if store.data().memory_bytes != self.memory_bytes {
             return Err(Fallback::Grew);
         }

@@ -108,9 +108,9 @@ fn a_search_counts_against_the_time_limit_in_part() {
     let spent = || Duration::try_from(rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime)).unwrap();
     let search = Duration::from_millis(100);
     let time = 5 * search / state::SEARCH_DISCOUNT;
-    let mut store = state::State::store(&RUNTIME.machine.engine, Limits { time, ..LIMITS }, 0);
+    let mut store = state::StoreState::store(&RUNTIME.machine.engine, Limits { time, ..LIMITS }, 0);
     let mut searches = 0;
-    let result: Result<(), _> = state::State::call(&mut store, &mut Notes::default(), |store| {
+    let result: Result<(), _> = state::StoreState::call(&mut store, &mut Notes::default(), |store| {
         store.data_mut().end_start_up()?;
         loop {
             let end = spent() + search;

@@ -9,13 +9,13 @@ use super::bindings::FullPolicy;
 use super::bindings::trimtab::policy::{attempt, changes, host, http, search, types};
 use super::names::{key, kind, oversized, short};
 use crate::model::{Event, Kind, Level, Progress, QueryText, Refusal, SearchError, Searcher, limits};
-use crate::wasm::state::State;
+use crate::wasm::state::StoreState;
 
-pub fn add_to_linker(linker: &mut Linker<State>) -> Result<()> {
+pub fn add_to_linker(linker: &mut Linker<StoreState>) -> Result<()> {
     FullPolicy::add_to_linker::<_, HasSelf<_>>(linker, |state| state)
 }
 
-impl State {
+impl StoreState {
     pub fn random_bytes(&mut self, length: u64) -> Result<Vec<u8>> {
         if length > limits::RANDOM_BYTES_PER_CALL as u64 {
             return Err(oversized("a request for randomness", limits::RANDOM_BYTES_PER_CALL, "bytes").into());
@@ -33,11 +33,11 @@ impl State {
     }
 }
 
-impl types::Host for State {}
+impl types::Host for StoreState {}
 
-impl http::Host for State {}
+impl http::Host for StoreState {}
 
-impl host::Host for State {
+impl host::Host for StoreState {
     fn get(&mut self, of: types::Kind, at: types::Key) -> Result<Option<String>> {
         Ok(self.reader()?.get(&kind(&of)?, &key(&at)?)?)
     }
@@ -63,11 +63,11 @@ impl host::Host for State {
             host::Level::Warn => Level::Warn,
             host::Level::Error => Level::Error,
         };
-        Ok(State::log(self, level, &message)?)
+        Ok(StoreState::log(self, level, &message)?)
     }
 }
 
-impl search::Host for State {
+impl search::Host for StoreState {
     fn count(&mut self, of: types::Kind, search: String) -> Result<Result<u32, String>> {
         // The limit on bytes read keeps a count far below 2^32.
         self.search(&of, |searcher, kind| Ok(searcher.count(kind, &search)? as u32))
@@ -104,7 +104,7 @@ fn page(start: u32, limit: u32) -> Range<usize> {
     start as usize..start.saturating_add(limit) as usize
 }
 
-impl changes::Host for State {
+impl changes::Host for StoreState {
     fn pending(&mut self) -> Result<changes::Batch> {
         let (events, complete) = self.reader()?.changes()?;
         let event = |Event { kind, key, before, after }| types::Event {
@@ -117,7 +117,7 @@ impl changes::Host for State {
     }
 }
 
-impl attempt::Host for State {
+impl attempt::Host for StoreState {
     fn refusals(&mut self) -> Result<Vec<attempt::Refusal>> {
         let refusal = |Refusal { target, code, reason, message }| attempt::Refusal {
             kind: (&target.kind).into(),

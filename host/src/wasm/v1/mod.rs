@@ -6,7 +6,6 @@ mod imports;
 mod names;
 mod results;
 
-pub use exports::Fallible as Answer; // SHIM: use Fallible
-pub use exports::{EventView, INTERFACE, KeyView, PACKAGE, configure_export, role_export};
+pub use exports::{EventView, Fallible, INTERFACE, KeyView, PACKAGE, configure_export, role_export};
 pub use imports::add_to_linker;
 pub use results::{keys, plan, verdict};

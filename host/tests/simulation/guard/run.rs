@@ -10,9 +10,9 @@ use futures::future::LocalBoxFuture;
 use trimtab::cache::Scope;
 use trimtab::controller::{Controller, Ledger, Wiring};
 use trimtab::manifest::Program;
-use trimtab::manifest::load::{Loader, Options};
+use trimtab::manifest::load::{LoadOptions, Loader};
 use trimtab::model::{Fields, KindInfo};
-use trimtab::testing::server::Watch;
+use trimtab::testing::server::MemoryWatch;
 
 use super::cluster::Cluster;
 use super::network::{Network, UnderWay};
@@ -23,7 +23,7 @@ pub const MUST_OCCUR: [&str; 6] = ["collected claim", "exemption", "fenced write
 const MOST_STEPS_TO_REST: usize = 5000;
 
 pub fn program() -> Arc<Program> {
-    let loader = Loader::new(Options { no_cache: true, ..Options::default() }).unwrap();
+    let loader = Loader::new(LoadOptions { no_cache: true, ..LoadOptions::default() }).unwrap();
     let mut loaded =
         loader.load_file(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/simulation/guard/controller.yaml"));
     assert!(loaded.problems.is_empty(), "{:?}", loaded.problems);
@@ -33,7 +33,7 @@ pub fn program() -> Arc<Program> {
 /// A leader that has caught up with the server.
 struct Leader {
     controller: Arc<Controller>,
-    watches: Vec<Watch>,
+    watches: Vec<MemoryWatch>,
     jobs: Vec<LocalBoxFuture<'static, ()>>,
 }
 
@@ -61,7 +61,7 @@ impl Run<'_> {
     fn elect(&mut self) {
         let mut watches = Vec::new();
         let informer = |scope: &Scope, fields: &Fields| {
-            watches.push(Watch::start(&self.world.lock().server, scope, fields));
+            watches.push(MemoryWatch::start(&self.world.lock().server, scope, fields));
             watches[watches.len() - 1].informer.clone()
         };
         let wiring = Wiring::new(self.program.clone(), |_| KindInfo::default(), informer);

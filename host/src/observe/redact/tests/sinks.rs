@@ -13,7 +13,7 @@ use crate::controller::queue::{Arrival, Cause, HotLoop, Origin, Turn, Waits};
 use crate::controller::{Effect, End, Observer, Pass, Reconciled, Routed, StepReport};
 use crate::decide::{Answer, Decision, Input, Moment, Read, Route, RouteEnd, Seed};
 use crate::manifest::Program;
-use crate::manifest::load::{Loader, Options};
+use crate::manifest::load::{LoadOptions, Loader};
 use crate::model::{
     Action, Change, Failure, FailureKind, FieldPath, Key, Kind, Level, Object, Outcome, Plan, QueryText, Refusal,
     Target, Verdict,
@@ -132,7 +132,11 @@ fn reconcile(program: &Program, observer: &dyn Observer) {
 
 fn program() -> Arc<Program> {
     let manifest = Path::new(env!("CARGO_MANIFEST_DIR")).join("../policies/manifests/pod-restart.yaml");
-    Loader::new(Options { no_cache: true, ..Options::default() }).unwrap().load_file(&manifest).programs.remove(0)
+    Loader::new(LoadOptions { no_cache: true, ..LoadOptions::default() })
+        .unwrap()
+        .load_file(&manifest)
+        .programs
+        .remove(0)
 }
 
 #[test]
