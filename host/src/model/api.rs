@@ -90,7 +90,7 @@ pub struct Notice {
     pub controller: String,
     pub target: Target,
     pub uid: String,
-    /// Its plan has just changed something, so it is unlikely to have been sent before.
+    /// Its plan has just changed something or answers an event, so it is unlikely to have been sent before.
     pub is_news: bool,
     pub warning: bool,
     pub reason: String,

@@ -75,7 +75,7 @@ impl Policy for PodRestart {
 }
 
 impl Predicate for PodRestart {
-    fn filter(&self, _: &Context, event: &Event) -> Result<Verdict> {
+    fn filter(&self, cx: &Context, event: &Event) -> Result<Verdict> {
         if event.kind() != POD {
             return Ok(Verdict::keep("not a Pod"));
         }
@@ -86,9 +86,14 @@ impl Predicate for PodRestart {
                 after.have_restarted().then(|| "a Pod that has restarted appeared".into())
             }
             None => before.have_restarted().then(|| "a Pod that had restarted is gone".into()),
-            Some(_) => match after.restart_since(&before) {
+            Some((_, pod)) => match after.restart_since(&before) {
                 None if event.changed("metadata.ownerReferences")? && after.have_restarted() => {
                     Some("a Pod that has restarted changed owners".into())
+                }
+                // The total counts the Pods below it too. Only a mapper is handed the chains that lead to them.
+                None if cx.setup().has_role(Role::Mapper) && event.changed("metadata.ownerReferences")? => {
+                    let below = cx.search(POD, Query::all()).below(pod, self.owners).count()?;
+                    (below > 0).then(|| "a Pod with Pods below it changed owners".into())
                 }
                 sign => sign,
             },

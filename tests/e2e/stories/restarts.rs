@@ -172,3 +172,16 @@ fn report_events_writes_nothing_and_a_start_a_reload_or_a_new_leader_announces_n
 
     assert_eq!(version(), untouched);
 }
+
+#[test]
+fn restarts_past_the_rate_limit_of_events_are_counted_and_not_lost() {
+    let ns = Namespace::shared("restart-flood");
+    let pod = &web_app(&ns, "shop", 1)[0];
+    let host = ns.host(reporting("events")).start();
+    host.settles();
+
+    let status =
+        |number| json!({"name": format!("c{number}"), "image": "i", "imageID": "", "ready": false, "restartCount": 1});
+    ns.merge_status(POD, pod, json!({"containerStatuses": Vec::from_iter((0..130).map(status))}));
+    eventually_eq("every restart is counted", 130, || announced(&ns));
+}

@@ -131,7 +131,8 @@ impl State {
     /// The decision's plan is applied, so the changes that it was handed are done with.
     pub fn acknowledge_changes(&mut self, decision: &Decision, now: Time) {
         let Input::Reconcile { key, object, attempt } = &decision.input else { return };
-        match self.journal.acknowledge(key, &attempt.changes, &decision.reads) {
+        let reads = decision.reads.iter().filter(|read| self.wiring.program.wants_changes(read.kind()));
+        match self.journal.acknowledge(key, &attempt.changes, reads) {
             Some(RoutedChange { kind, change }) if !self.schedule.queue().waits(key).queued => {
                 self.schedule.wake(key, Cause::Event(Target::new(kind, change.object().key())), now);
             }
@@ -183,7 +184,9 @@ impl State {
     /// A list has replaced a store of this source.
     pub fn relisted(&mut self, source: usize, now: Time) {
         let kind = self.wiring.sources()[source].kind.clone();
-        self.journal.forget_versions(&kind);
+        if self.wiring.program.wants_changes(&kind) {
+            self.journal.forget_versions();
+        }
         for entry in self.own_writes.relisted(self.wiring.informers_of(&kind), &kind) {
             self.make_up_for_skipped(&kind, &entry, now);
         }

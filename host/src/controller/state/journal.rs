@@ -3,17 +3,17 @@
 //! An event is kept from when it is routed until a call that was handed it has its plan applied. A batch is complete
 //! if every change since the last one is in it or in a later one. Otherwise there is a gap: the host has started or
 //! listed, or has had to drop events. The reconciler then has only the present state to go by, and the cache runs ahead
-//! of routing. So an event that is no newer than what such a call read is dropped, or it would be counted twice.
+//! of routing. So an event whose state such a call has read is dropped, or it would be counted twice.
 
 use std::collections::{BTreeMap, VecDeque};
 
 use crate::decide::{ChangeBatch, Read, RoutedChange};
-use crate::model::{Key, Kind, Object, limits};
+use crate::model::{Key, Object, digest, limits};
 
 #[derive(Default)]
 pub struct ChangeJournal {
     keys: BTreeMap<Key, KeyJournal>,
-    /// The events of all keys.
+    /// The weight of all keys' events.
     kept: usize,
 }
 
@@ -24,23 +24,50 @@ struct KeyJournal {
     is_continuous: bool,
     /// The last batch had a gap, and no plan has been applied since.
     has_open_gap: bool,
-    /// For each kind, the newest version that a call with a gap has read.
-    read_up_to: BTreeMap<Kind, u64>,
+    /// What the last call with a gap read: digests of UIDs in order, each with its version.
+    read: Vec<(u64, u64)>,
 }
 
-fn was_read(read_up_to: &BTreeMap<Kind, u64>, event: &RoutedChange) -> bool {
-    let version = event.change.after().map_or(0, Object::version);
-    version != 0 && read_up_to.get(&event.kind).is_some_and(|newest| version <= *newest)
+fn was_read(states: &[(u64, u64)], event: &RoutedChange) -> bool {
+    let Some(after) = event.change.after() else { return false };
+    let (uid, version) = (digest(after.uid()), after.version());
+    let first_as_new = states.partition_point(|state| *state < (uid, version));
+    version != 0 && states.get(first_as_new).is_some_and(|(read, _)| *read == uid)
+}
+
+/// An event keeps two states of its object in memory, so a large one counts as several.
+fn weight(event: &RoutedChange) -> usize {
+    size(event).div_ceil(2048)
+}
+
+fn size(event: &RoutedChange) -> usize {
+    event.contents().into_iter().flatten().map(str::len).sum()
 }
 
 impl ChangeJournal {
     pub fn push(&mut self, key: &Key, event: RoutedChange) {
+        if self.kept >= limits::CHANGES_KEPT {
+            self.make_room_for(key);
+        }
         let journal = self.keys.entry(key.clone()).or_default();
         if self.kept >= limits::CHANGES_KEPT {
             journal.is_continuous = false;
-        } else if !was_read(&journal.read_up_to, &event) {
+        } else if !was_read(&journal.read, &event) {
+            self.kept += weight(&event);
             journal.events.push_back(event);
-            self.kept += 1;
+        }
+    }
+
+    /// A key that keeps failing must not cost the others their events, so it loses those that no call has in hand.
+    fn make_room_for(&mut self, key: &Key) {
+        let is_long = |journal: &KeyJournal| journal.events.len() > limits::CHANGES_PER_CALL;
+        if self.keys.get(key).is_some_and(is_long) {
+            return;
+        }
+        let longest = self.keys.values_mut().max_by_key(|journal| journal.events.len());
+        if let Some(longest) = longest.filter(|journal| is_long(journal)) {
+            self.kept -= longest.events.split_off(limits::CHANGES_PER_CALL).iter().map(weight).sum::<usize>();
+            longest.is_continuous = false;
         }
     }
 
@@ -57,9 +84,9 @@ impl ChangeJournal {
     }
 
     /// After a list. A server that was restored from a backup counts from lower down.
-    pub fn forget_versions(&mut self, kind: &Kind) {
+    pub fn forget_versions(&mut self) {
         for journal in self.keys.values_mut() {
-            journal.read_up_to.remove(kind);
+            journal.read = Vec::new();
         }
     }
 
@@ -70,7 +97,7 @@ impl ChangeJournal {
         let (mut events, mut bytes) = (Vec::new(), 0);
         for event in journal.events.iter().take(limits::CHANGES_PER_CALL) {
             events.push(event.clone());
-            bytes += event.contents().into_iter().flatten().map(str::len).sum::<usize>();
+            bytes += size(event);
             if bytes >= limits::PAGE_BYTES {
                 break;
             }
@@ -78,28 +105,39 @@ impl ChangeJournal {
         ChangeBatch { events, complete: !journal.has_open_gap }
     }
 
-    /// The plan of the call that had this batch and these reads is applied. Returns the next event, if one waits.
-    pub fn acknowledge(&mut self, key: &Key, batch: &ChangeBatch, reads: &[Read]) -> Option<&RoutedChange> {
+    /// The plan of the call that had this batch is applied. `reads` are those of the kinds that have events here.
+    /// Returns the next event, if one waits.
+    pub fn acknowledge<'a>(
+        &mut self,
+        key: &Key,
+        batch: &ChangeBatch,
+        reads: impl IntoIterator<Item = &'a Read>,
+    ) -> Option<&RoutedChange> {
         let journal = self.keys.get_mut(key)?;
-        self.kept -= journal.events.len();
-        journal.events.drain(..batch.events.len());
+        self.kept -= journal.events.drain(..batch.events.len()).map(|event| weight(&event)).sum::<usize>();
         if std::mem::take(&mut journal.has_open_gap) {
+            journal.read.clear();
             for read in reads {
-                if let Some(version) = read.objects().iter().map(Object::version).max() {
-                    let newest = journal.read_up_to.entry(read.kind().clone()).or_default();
-                    *newest = version.max(*newest);
-                }
+                let states = read.objects().iter().map(|object: &Object| (digest(object.uid()), object.version()));
+                journal.read.extend(states);
             }
-            journal.events.retain(|event| !was_read(&journal.read_up_to, event));
+            journal.read.sort_unstable();
+            journal.read.shrink_to_fit();
+            journal.events.retain(|event| {
+                let is_known = was_read(&journal.read, event);
+                if is_known {
+                    self.kept -= weight(event);
+                }
+                !is_known
+            });
         }
         journal.events.shrink_to(2 * journal.events.len());
-        self.kept += journal.events.len();
         journal.events.front()
     }
 
     pub fn forget(&mut self, key: &Key) {
         if let Some(journal) = self.keys.remove(key) {
-            self.kept -= journal.events.len();
+            self.kept -= journal.events.iter().map(weight).sum::<usize>();
         }
     }
 }
@@ -109,7 +147,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::model::Change;
+    use crate::model::{Change, Kind};
 
     fn pod(version: u64) -> Object {
         let metadata = json!({"name": "a", "uid": "u", "resourceVersion": version.to_string()});
@@ -161,6 +199,30 @@ mod tests {
         assert_eq!(reconcile(&mut journal, Some(7)), (vec![6], true));
         push(&mut journal, [7]);
         assert_eq!(reconcile(&mut journal, None), (vec![7], true));
+    }
+
+    #[test]
+    fn an_older_event_of_an_object_that_the_call_did_not_read_is_still_told() {
+        let mut journal = ChangeJournal::default();
+        reconcile(&mut journal, Some(9));
+        let metadata = json!({"name": "b", "uid": "other", "resourceVersion": "4"});
+        let other = Object::from_value(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata})).unwrap();
+        journal.push(&key(), RoutedChange { kind: Kind::pod(), change: Change::Created(other) });
+        assert_eq!(reconcile(&mut journal, None), (vec![4], true));
+    }
+
+    #[test]
+    fn a_key_that_never_succeeds_costs_no_other_its_events() {
+        let mut journal = ChangeJournal::default();
+        reconcile(&mut journal, None);
+        let (failing, event) =
+            (Key::parse("a/failing"), RoutedChange { kind: Kind::pod(), change: Change::Created(pod(1)) });
+        for _ in 0..limits::CHANGES_KEPT {
+            journal.push(&failing, event.clone());
+        }
+        push(&mut journal, [2]);
+        assert_eq!(reconcile(&mut journal, None), (vec![2], true));
+        assert_eq!(journal.kept, limits::CHANGES_PER_CALL);
     }
 
     #[test]

@@ -15,7 +15,8 @@ pub async fn execute(shared: &Arc<Shared>, wiring: &Wiring, decision: &Decision,
     let Input::Reconcile { key, object, attempt } = &decision.input else { return Vec::new() };
     let CheckedPlan { steps, keep_going, seen, owners, .. } = plan;
     let last_guards = last_guards(&steps);
-    let mut writer = Writer::new(shared, wiring, key, decision.moment.now_ms, &seen, &owners);
+    let has_news = !attempt.changes.events.is_empty();
+    let mut writer = Writer::new(shared, wiring, key, decision.moment.now_ms, has_news, &seen, &owners);
     let mut reports = Vec::with_capacity(steps.len());
     for (index, step) in steps.into_iter().enumerate() {
         let mut ends_plan = false;

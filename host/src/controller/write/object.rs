@@ -42,7 +42,8 @@ pub struct Writer<'a> {
     required: HashSet<Target>,
     /// By UID, what live reads have shown since the plan last met a conflict.
     confirmed: HashMap<String, Object>,
-    has_changed: bool,
+    /// The plan answers events or has changed something, so its Events have not been sent before.
+    has_news: bool,
 }
 
 impl<'a> Writer<'a> {
@@ -51,6 +52,7 @@ impl<'a> Writer<'a> {
         wiring: &'a Wiring,
         key: &'a Key,
         now_ms: u64,
+        has_news: bool,
         seen: &'a HashMap<Target, Object>,
         owners: &'a HashMap<String, (Kind, Object)>,
     ) -> Self {
@@ -65,7 +67,7 @@ impl<'a> Writer<'a> {
             finalized: HashSet::new(),
             required: HashSet::new(),
             confirmed: HashMap::new(),
-            has_changed: false,
+            has_news,
         }
     }
 
@@ -97,7 +99,7 @@ impl<'a> Writer<'a> {
             controller: self.shared.name.clone(),
             target: target.clone(),
             uid: object.uid().to_owned(),
-            is_news: self.has_changed,
+            is_news: self.has_news,
             warning,
             reason: reason.to_owned(),
             message: message.to_owned(),
@@ -238,7 +240,7 @@ impl<'a> Writer<'a> {
                 self.finalized.insert(target.clone());
             }
         }
-        self.has_changed |= !changed.is_empty();
+        self.has_news |= !changed.is_empty();
         Effect::Written(changed)
     }
 
