@@ -101,6 +101,7 @@ impl Backend {
             within_parts(filter.check(&|path| self.require_needed(kind, path, true))?)?;
         }
         within_parts(order.as_ref().map_or(0, |order| order.paths.len()))?;
+        within_parts(fields.as_ref().map_or(0, Vec::len))?;
         for path in order.iter().flat_map(|order| &order.paths).chain(fields.iter().flatten()) {
             self.require_needed(kind, path, true)?;
         }
@@ -208,7 +209,7 @@ fn parse(document: &str) -> Result<Document> {
 
 fn within_parts(parts: usize) -> Result<()> {
     if parts > MOST_PARTS {
-        return Err(Error::new(format_args!("a filter, an order or a sum has more than {MOST_PARTS} parts")));
+        return Err(Error::new(format_args!("a filter, an order, a sum or `fields` has more than {MOST_PARTS} parts")));
     }
     Ok(())
 }

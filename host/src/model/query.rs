@@ -85,7 +85,7 @@ pub enum QueryError {
     Labels(#[from] SelectorError),
     #[error("not a search that this trimtab knows: {0}")]
     Document(#[from] serde_json::Error),
-    #[error("a filter, an order or a sum has more than {} parts", limits::SEARCH_PARTS)]
+    #[error("a filter, an order, a sum or `fields` has more than {} parts", limits::SEARCH_PARTS)]
     TooManyParts,
     #[error("a search walks `below` or `above`, not both")]
     TwoWalks,

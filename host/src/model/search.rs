@@ -28,6 +28,7 @@ impl Search {
         let search: Self = serde_json::from_str(document)?;
         if search.filter.as_ref().is_some_and(|filter| filter.parts() > limits::SEARCH_PARTS)
             || search.order.as_ref().is_some_and(|order| order.paths.len() > limits::SEARCH_PARTS)
+            || search.fields.as_ref().is_some_and(|fields| fields.len() > limits::SEARCH_PARTS)
         {
             return Err(QueryError::TooManyParts);
         }

@@ -38,6 +38,7 @@ impl<'a> Searches<'a> {
         if let Some(results) = self.results.get(&question) {
             return Ok(results.clone());
         }
+        self.reader.charge_question(document.len())?;
         let search = Search::parse(document)?;
         for SearchPath(path) in search.paths() {
             self.reader.require_needed(kind, path)?;
@@ -50,7 +51,6 @@ impl<'a> Searches<'a> {
             objects = order.sorted(&objects);
         }
         objects.shrink_to_fit();
-        self.reader.charge_question(document.len())?;
         self.reader.charge(size_of_val(&*objects))?;
         let fields = match &search.fields {
             Some(paths) => Fields::identity_and(paths.iter().map(|SearchPath(path)| path)),
