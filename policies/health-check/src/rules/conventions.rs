@@ -164,8 +164,12 @@ fn is_trouble(stated: &Stated) -> bool {
 /// Some kinds end a rollout with `Progressing` as False. Others keep it True, as a Deployment does, and the reason tells.
 fn not_progressing(workload: &Workload) -> Check {
     for stated in workload.conditions.iter().filter(|stated| stated.name() == "Progressing") {
-        let is_done =
-            ["Available", "Complete", "Completed", "Succeeded"].iter().any(|end| stated.reason().ends_with(end));
+        let denies = |subject: &str| {
+            ["Not", "No", "Un", "In", "Yet", "Partially"].iter().any(|end| subject.ends_with(end))
+                || ["Waiting", "Awaiting", "Not"].iter().any(|start| subject.starts_with(start))
+        };
+        let ends = ["Available", "Complete", "Completed", "Succeeded"];
+        let is_done = ends.iter().any(|end| stated.reason().strip_suffix(end).is_some_and(|subject| !denies(subject)));
         if !stated.has_status("False") && !is_done {
             return Err(workload.unfinished("is still progressing"));
         }
