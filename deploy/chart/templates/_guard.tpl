@@ -38,9 +38,11 @@ release, and these values do not guard. `helm template` sees no cluster, and so 
   {{- if dig "policies" "pvc-retention" "config" "guard" false $spec -}}
     {{- $before = $spec -}}
   {{- end -}}
-  {{- /* Helm deletes the Job only once it has succeeded. */ -}}
+  {{- /* Helm deletes the Job only once it has succeeded, and makes none if the upgrade fails before its hooks. */ -}}
+  {{- $last := lookup "v1" "Secret" .Release.Namespace (printf "sh.helm.release.v1.%s.v%d" .Release.Name (sub .Release.Revision 1)) -}}
+  {{- $failed := dig "metadata" "labels" "status" "" $last | eq "failed" -}}
   {{- with dig "metadata" "annotations" "trimtab.dev/unguarded" "{}" $installed | fromJson -}}
-    {{- if lookup "batch/v1" "Job" $.Release.Namespace (include "trimtab.hookName" (dict "root" $ "task" "unguard")) -}}
+    {{- if or $failed (lookup "batch/v1" "Job" $.Release.Namespace (include "trimtab.hookName" (dict "root" $ "task" "unguard"))) -}}
       {{- if and .namespaces $before.namespaces -}}
         {{- $_ := set . "namespaces" (concat .namespaces $before.namespaces | uniq) -}}
       {{- else if $before -}}

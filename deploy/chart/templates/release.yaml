@@ -64,6 +64,8 @@ metadata:
   {{- include "trimtab.metadata" .root | nindent 2 }}
   annotations: {{ toJson $hook }}
 spec:
+  # A Job that Helm has given up on must not wait for ever, and release what a later guard holds.
+  activeDeadlineSeconds: 900
   template:
     metadata:
       # Another name than the host's, whose Service and disruption budget must not select this Pod.
