@@ -209,7 +209,11 @@ impl Supervisor {
         let mut waiting_for = slot.held_by.clone();
         if let Some((wiring, set)) = &slot.wired {
             waiting_for = self.watches.obstacle(set, self.must_see(slot, term));
-            let may_start = waiting_for.is_none() && slot.driver.is_none() && !self.retiring.contains_key(name);
+            // A controller that was renamed still has its predecessor's plans under way.
+            let kind = |program: &Program| program.manifest.primary().map(|source| source.kind.clone());
+            let has_predecessor = self.retiring.contains_key(name)
+                || self.retiring.values().any(|retiring| kind(&retiring.program) == kind(program));
+            let may_start = waiting_for.is_none() && slot.driver.is_none() && !has_predecessor;
             if may_start && let Some(term) = term {
                 match self.start(wiring, term) {
                     Ok(driver) => slot.driver = Some(driver),
