@@ -60,9 +60,12 @@ pub(super) async fn perform(
     allowed: Vec<SocketAddr>,
     tls: TlsSettings,
     may_send: Permission,
+    timeout: Duration,
 ) -> Result<Response, CallError> {
     let addresses = Vec::from_iter(allowed.iter().map(SocketAddr::to_string)).join(" or ");
-    let patience = if allowed.len() > 1 { Some(TIME_FOR_EACH_ADDRESS * allowed.len() as u32) } else { None };
+    // The connector shares this out among the addresses.
+    let patience = timeout.min(TIME_FOR_EACH_ADDRESS * allowed.len() as u32);
+    let patience = if allowed.len() > 1 { Some(patience) } else { None };
     let resolver = service_fn(move |_| ready(Ok::<_, Infallible>(allowed.clone().into_iter())));
     let mut tcp = HttpConnector::new_with_resolver(resolver);
     tcp.enforce_http(false);

@@ -85,7 +85,8 @@ impl Caller {
         if !(self.may_send)() {
             return Err(CallError::NotLeader);
         }
-        exchange::perform(request, allowed, tls, self.may_send.clone()).await
+        let timeout = Duration::from_millis(call.request.timeout_ms.into());
+        exchange::perform(request, allowed, tls, self.may_send.clone(), timeout).await
     }
 }
 

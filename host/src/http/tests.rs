@@ -200,7 +200,9 @@ async fn the_next_address_is_tried_when_one_refuses() {
     deaf.bind("127.0.0.1:0".parse().unwrap()).unwrap();
     let (closed, open) = (deaf.local_addr().unwrap(), listener.local_addr().unwrap());
     let request = || exchange::request(&call.request, &Address::of(&call, Caller::new(true).guard).unwrap()).unwrap();
-    let to = |addresses| exchange::perform(request(), addresses, TlsSettings::unused(), Arc::new(|| true));
+    let to = |addresses| {
+        exchange::perform(request(), addresses, TlsSettings::unused(), Arc::new(|| true), Duration::from_secs(60))
+    };
     let answer = async { accept(&listener).await.0.write_all(EMPTY.as_bytes()).await.unwrap() };
     assert_eq!(tokio::join!(to(vec![closed, open]), answer).0.unwrap().status, 204);
     assert!(to(vec![closed]).await.unwrap_err().to_string().starts_with(&format!("cannot connect to {closed}")));
