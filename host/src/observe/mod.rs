@@ -22,6 +22,7 @@ use std::sync::Arc;
 use anyhow::Context;
 use axum::Router;
 pub use metrics::Metrics;
+pub use redact::public_message;
 pub use roster::{Member, Roster, Snapshot};
 pub use text::one_line;
 

@@ -22,7 +22,7 @@ mod tests;
 use std::sync::Arc;
 
 pub use capture::{destination, returned};
-pub use quoting::{Quoting, Redacted};
+pub use quoting::{Quoting, Redacted, public_message};
 pub use report::{ActionReport, CacheReport, ChangeKind, DecisionReport, PassReport, RouteReport};
 pub use secrets::{REDACTED, Secrets, mask_action, shown_objects};
 
