@@ -78,8 +78,10 @@ pub struct Pass<'a> {
     most_gains: usize,
     /// Some claims were passed over for want of room.
     is_full: bool,
-    /// How many claims that the selector leaves out have been looked into.
+    /// How many claims have been met that the selector leaves out, and that another controls. They gain no owner, and
+    /// to report on one costs a read of its Pod, so only the first are reported.
     unselected: usize,
+    rivalled: usize,
 }
 
 impl<'a> Pass<'a> {
@@ -101,6 +103,7 @@ impl<'a> Pass<'a> {
             most_gains: MOST_ADDITIONS,
             is_full: false,
             unselected: 0,
+            rivalled: 0,
         };
         pass.look_at_claims()?;
         if let Some(holds) = &pass.holds {
@@ -153,6 +156,12 @@ impl<'a> Pass<'a> {
                 if !goes_on(self) {
                     self.is_full = true;
                     return Ok(());
+                }
+                if finder.is_only_anothers(&object) {
+                    self.rivalled += 1;
+                    if self.rivalled > MOST_REVIEWED {
+                        continue;
+                    }
                 }
                 if let Some(claim) = finder.claim(object)? {
                     self.consider(&claim)?;

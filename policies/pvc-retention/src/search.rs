@@ -123,6 +123,13 @@ impl<'a> Finder<'a> {
         !self.surely_in_range()
     }
 
+    /// Whether its one owner is another controller, so that there is nothing to write.
+    pub fn is_only_anothers(&self, claim: &Object) -> bool {
+        let is_another =
+            |only: &OwnerReference| only.is_controller() && !only.is_of(POD) && only.name != self.set.object.name();
+        matches!(claim.owners(), [only] if is_another(only)) && claim.annotation(PENDING_FOR).is_none()
+    }
+
     /// `None` if the set would not have written its number that way.
     pub fn claim(&self, object: Object) -> Result<Option<Claim<'a>>> {
         let Some(ordinal) = ordinal_of(object.name()) else { return Ok(None) };

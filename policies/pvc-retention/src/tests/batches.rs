@@ -58,3 +58,12 @@ fn batches_of_claims_that_are_always_refused_do_not_starve_the_rest() {
     };
     assert!((0..10).any(reaches_the_last));
 }
+
+#[test]
+fn thousands_of_another_controllers_claims_hide_no_claim_that_needs_an_owner() {
+    let (set, backup) = (set(CLUSTER, "Delete", "Retain").with("spec.replicas", 3000), Object::new(JOB, "shop/backup"));
+    let mut claims = Vec::from_iter((1000..2200).map(|ordinal| claim(ordinal).owned_by(&backup)));
+    claims.push(claim(2999));
+    let plan = plan(&set, &claims);
+    assert_eq!((count(&plan, "ConflictingController"), count(&plan, "patch data-db-2999")), (21, 1));
+}
