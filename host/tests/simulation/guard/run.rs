@@ -11,7 +11,7 @@ use trimtab::cache::Scope;
 use trimtab::controller::{Controller, Ledger, Wiring};
 use trimtab::manifest::Program;
 use trimtab::manifest::load::{LoadOptions, Loader};
-use trimtab::model::{Fields, KindInfo};
+use trimtab::model::{Fields, KindInfo, Operation};
 use trimtab::testing::server::MemoryWatch;
 
 use super::cluster::Cluster;
@@ -49,7 +49,8 @@ pub fn run(world: &Arc<World>, program: &Arc<Program>) {
     let cluster = Cluster::new(&mut world.lock());
     let mut run = Run { world, program, cluster, under_way: UnderWay::default(), leader: None };
     for round in 0..2 {
-        if world.below(2) == 0 {
+        if world.below(3) > 0 {
+            run.cluster.scale(&mut world.lock());
             run.calm();
         }
         run.chaos(round == 1);
@@ -107,16 +108,30 @@ impl Run<'_> {
         self.cluster.audit(&world);
     }
 
+    fn is_naming_the_set(&self) -> bool {
+        self.under_way.lock().iter().any(|write| {
+            matches!(&write.operation, Operation::Patch { body, .. } if body["metadata"]["ownerReferences"][0]["name"] == "db")
+        })
+    }
+
     fn chaos(&mut self, deletes_set: bool) {
         let world = self.world;
         world.lock().trouble = [0.0, 0.1, 0.3][world.below(3)];
         let [edits, kills, lateness] = [&[3, 8][..], &[0, 2, 5], &[1, 4]].map(|weights| world.lock().pick(weights));
         let steps = [30, 60, 150][world.below(3)];
-        let (deletion, stalled) = (world.below(steps), world.below(6));
+        let (deletion, stalled) = (world.below(2 * steps), world.below(5));
+        if world.below(2) == 0 {
+            self.cluster.scale(&mut world.lock());
+            self.cluster.delete_pod(&mut world.lock());
+        }
         for step in 0..steps {
             let happens = |weight: usize| world.below(100) < weight;
-            if deletes_set && step == deletion {
-                // The worst moment for a delete is just after a change that the host has yet to act on.
+            if deletes_set && self.is_naming_the_set() && happens(50) {
+                // The worst moment for a delete, and the collector is done before the reference lands.
+                self.cluster.delete_set(&mut world.lock());
+                while self.cluster.collect(&mut world.lock()) {}
+            } else if deletes_set && step == deletion {
+                // The next worst is just after a change that the host has yet to act on.
                 match world.below(4) {
                     0 => self.cluster.change_policy(&mut world.lock()),
                     1 => self.cluster.exempt(&mut world.lock()),
