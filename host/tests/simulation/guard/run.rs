@@ -20,6 +20,8 @@ use crate::world::{Link, World};
 
 /// The default seeds must come to each of these, or the test has stopped testing them.
 pub const MUST_OCCUR: [&str; 6] = ["collected claim", "exemption", "fenced write", "kill", "late write", "orphaning"];
+/// Its place among the sources of `controller.yaml`.
+const CLAIMS_WATCH: usize = 2;
 const MOST_STEPS_TO_REST: usize = 5000;
 
 pub fn program() -> Arc<Program> {
@@ -119,7 +121,7 @@ impl Run<'_> {
         world.lock().trouble = [0.0, 0.1, 0.3][world.below(3)];
         let [edits, kills, lateness] = [&[3, 8][..], &[0, 2, 5], &[1, 4]].map(|weights| world.lock().pick(weights));
         let steps = [30, 60, 150][world.below(3)];
-        let (deletion, stalled) = (world.below(2 * steps), world.below(5));
+        let (deletion, mut stalled) = ([0, world.below(2 * steps)][world.below(3).min(1)], world.below(5));
         if world.below(2) == 0 {
             self.cluster.scale(&mut world.lock());
             self.cluster.delete_pod(&mut world.lock());
@@ -134,7 +136,10 @@ impl Run<'_> {
                 // The next worst is just after a change that the host has yet to act on.
                 match world.below(4) {
                     0 => self.cluster.change_policy(&mut world.lock()),
-                    1 => self.cluster.exempt(&mut world.lock()),
+                    1 | 2 => {
+                        self.cluster.exempt(&mut world.lock());
+                        stalled = CLAIMS_WATCH;
+                    }
                     _ => {}
                 }
                 self.cluster.delete_set(&mut world.lock());
