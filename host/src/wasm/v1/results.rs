@@ -1,32 +1,18 @@
 //! Turns what a policy returned into the model's types, within limits.
 
-use serde::de::DeserializeOwned;
-
 use super::bindings::exports::trimtab::policy::{predicate, reconciler as wit};
 use super::bindings::trimtab::policy::{http, types};
 use super::names::{key, kind, oversized};
+use super::parser::{COPIES, Parser, charge_actions, clipped, numbered};
 use super::views::Fallible;
 use crate::model::{
     Action, Body, Endpoint, Failure, FailureKind, Key, Outcome, PatchFormat, Peer, Plan, Propagation, Request, Target,
     Tls, Verdict, limits,
 };
 use crate::scheduler;
-use crate::wasm::state::clip;
 
-/// What a plan's JSON may take once parsed. Tiny nested objects take a hundred times their text.
-const PARSED_BYTES: usize = 512 << 20;
-/// The host holds a result twice: as it was returned, and as it is checked or routed.
-const COPIES: usize = 2;
-/// What the host keeps for an action and for a key, beside their text.
-const BYTES_PER_ACTION: usize = 512;
+/// What the host keeps for a key, beside its text.
 const BYTES_PER_KEY: usize = 64;
-
-fn clipped(mut text: String) -> String {
-    if text.len() > limits::LOG_LINE_BYTES {
-        text = clip(&text).to_owned();
-    }
-    text
-}
 
 pub fn answered<T>((answer,): Fallible<T>) -> Result<T, Failure> {
     answer.map_err(|cause| Failure::new(FailureKind::Error, clipped(cause)))
@@ -74,15 +60,13 @@ fn action_bytes(action: &wit::Action) -> usize {
 }
 
 pub fn plan((plan,): (wit::Plan,)) -> Result<Plan, Failure> {
-    if plan.actions.len() > limits::ACTIONS_PER_PLAN {
-        return Err(oversized("the plan", limits::ACTIONS_PER_PLAN, "actions"));
-    }
-    scheduler::charge(COPIES * plan.actions.iter().map(|raw| BYTES_PER_ACTION + action_bytes(raw)).sum::<usize>())?;
-    let mut parsed_bytes = 0;
-    let actions = plan.actions.into_iter().enumerate().map(|(index, raw)| {
-        let numbered = |cause: Failure| Failure::new(cause.kind, format!("action {}: {}", index + 1, cause.message));
-        action(raw, &mut parsed_bytes).map_err(numbered)
-    });
+    charge_actions(plan.actions.iter().map(action_bytes))?;
+    let parser = Parser::of_plan();
+    let actions = plan
+        .actions
+        .into_iter()
+        .enumerate()
+        .map(|(index, raw)| action(raw, &parser).map_err(numbered("action", index)));
     let outcome = match plan.outcome {
         wit::Outcome::Done => Outcome::Done,
         wit::Outcome::RequeueAfterMs(delay) => Outcome::RequeueAfterMs(delay),
@@ -94,46 +78,20 @@ pub fn plan((plan,): (wit::Plan,)) -> Result<Plan, Failure> {
 
 pub fn parsed_object(text: &str) -> Result<serde_json::Value, Failure> {
     scheduler::charge(COPIES * text.len())?;
-    json(text, &mut 0)
-}
-
-fn json<T: DeserializeOwned>(text: &str, parsed_bytes: &mut usize) -> Result<T, Failure> {
-    if text.len() > limits::BODY_BYTES {
-        return Err(oversized("its JSON", limits::BODY_BYTES, "bytes"));
-    }
-    let count = |byte| memchr::memchr_iter(byte, text.as_bytes()).count();
-    let tree_bytes = 640 * count(b'{') + 128 * count(b'[') + 64 * count(b',');
-    *parsed_bytes += tree_bytes;
-    if *parsed_bytes > PARSED_BYTES {
-        return Err(oversized("the plan's JSON", PARSED_BYTES >> 20, "MiB once parsed"));
-    }
-    scheduler::charge(COPIES * tree_bytes)?;
-    scheduler::checkpoint()?;
-    crate::model::tree::parse(text).map_err(|cause| {
-        let message = match cause.to_string() {
-            syntax if !cause.is_data() => format!("not valid JSON: {syntax}"),
-            // Serde gives these no type of their own. They name a field or an action, and quote no value.
-            name if name.starts_with("unknown ") || name.starts_with("missing ") => {
-                format!("not an action that this trimtab knows: {}", clip(&name))
-            }
-            // The other messages quote a value, which may be a Secret's.
-            _ => format!("not an action that this trimtab knows: a wrong value ends at column {}", cause.column()),
-        };
-        Failure::new(FailureKind::Invalid, message)
-    })
+    Parser::of_plan().body(text)
 }
 
 fn target(target: &wit::Target) -> Result<Target, Failure> {
     Ok(Target { kind: kind(&target.kind)?, key: key(&target.key)? })
 }
 
-fn action(action: wit::Action, parsed_bytes: &mut usize) -> Result<Action, Failure> {
+fn action(action: wit::Action, parser: &Parser) -> Result<Action, Failure> {
     Ok(match action {
         wit::Action::RequireUnchanged(of) => Action::RequireUnchanged { target: target(&of)? },
         wit::Action::Apply(wit::Apply { object, subresource, force, manager }) => {
-            Action::Apply { object: json(&object, parsed_bytes)?, subresource, force, manager }
+            Action::Apply { object: parser.body(&object)?, subresource, force, manager }
         }
-        wit::Action::Create(object) => Action::Create { object: json(&object, parsed_bytes)? },
+        wit::Action::Create(object) => Action::Create { object: parser.body(&object)? },
         wit::Action::Patch(patch) => Action::Patch {
             target: target(&patch.target)?,
             subresource: patch.subresource,
@@ -142,7 +100,7 @@ fn action(action: wit::Action, parsed_bytes: &mut usize) -> Result<Action, Failu
                 wit::PatchFormat::Json => PatchFormat::Json,
                 wit::PatchFormat::Strategic => PatchFormat::Strategic,
             },
-            body: json(&patch.body, parsed_bytes)?,
+            body: parser.body(&patch.body)?,
             if_unchanged: patch.if_unchanged,
         },
         wit::Action::Delete(delete) => Action::Delete {
@@ -170,7 +128,7 @@ fn action(action: wit::Action, parsed_bytes: &mut usize) -> Result<Action, Failu
         }
         wit::Action::Call(call) => Action::Call { id: call.id, request: Box::new(request(call.request)?) },
         wit::Action::Forget(id) => Action::Forget { id },
-        wit::Action::Extension(text) => json(&text, parsed_bytes)?,
+        wit::Action::Extension(text) => parser.body(&text)?,
     })
 }
 
