@@ -7,6 +7,7 @@ mod check;
 mod completions;
 mod crd;
 mod explain;
+mod fake;
 mod logging;
 mod new;
 mod output;
@@ -62,6 +63,8 @@ enum Command {
     Release(Box<release::ReleaseArgs>),
     /// Print the JSON Schema of manifests and cases
     Schema,
+    /// Answer one question of an SDK's fake context, from standard input
+    Fake,
     /// Print a completion script for a shell
     #[command(alias = "completion")]
     Completions { shell: clap_complete::Shell },
@@ -84,6 +87,7 @@ pub fn main() -> ExitCode {
         Command::Replay(args) => replay::run(args),
         Command::Release(args) => release::run(*args),
         Command::Schema => schema::run(),
+        Command::Fake => fake::run(),
         Command::Completions { shell } => completions::run(shell, Cli::command()),
     };
     let code = result.unwrap_or_else(|error| {

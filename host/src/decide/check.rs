@@ -221,11 +221,11 @@ impl<'a> Checker<'a> {
                 return Ok(Step::Forget { id: id.clone() });
             }
             Action::Count { name, labels, by } => {
-                let series = check_metric(self.manifest, MetricType::Counter, name, labels, *by)?;
+                let series = check_metric(&self.manifest.metrics, MetricType::Counter, name, labels, *by)?;
                 return Ok(Step::Count { series, by: *by });
             }
             Action::Gauge { name, labels, value } => {
-                let series = check_metric(self.manifest, MetricType::Gauge, name, labels, *value)?;
+                let series = check_metric(&self.manifest.metrics, MetricType::Gauge, name, labels, *value)?;
                 return Ok(Step::Gauge { series, value: *value });
             }
             Action::Create { object } => self.create(index, object)?,

@@ -3,17 +3,16 @@
 use std::collections::BTreeMap;
 
 use super::{invalid, oversized};
-use crate::manifest::Manifest;
-use crate::model::{Failure, MetricType, SeriesId, limits};
+use crate::model::{Failure, Metric, MetricType, SeriesId, limits};
 
-pub(super) fn check_metric(
-    manifest: &Manifest,
+pub fn check_metric(
+    declared: &BTreeMap<String, Metric>,
     r#type: MetricType,
     name: &str,
     labels: &BTreeMap<String, String>,
     value: f64,
 ) -> Result<SeriesId, Failure> {
-    let Some(metric) = manifest.metrics.get(name) else {
+    let Some(metric) = declared.get(name) else {
         return invalid(format!("the policy's needs declare no metric {name:?}"));
     };
     if metric.r#type != r#type {

@@ -20,6 +20,7 @@ mod tests;
 pub use changes::{ChangeBatch, RoutedChange};
 pub use check::{CheckedPlan, Step, check};
 pub use check_call::{Call, Destination};
+pub use check_metric::check_metric;
 pub use decision::{Answer, Attempt, Decision, Input, Moment, Read, Seed};
 pub use intent::{Contrast, Intent, contrasts, intents};
 pub use lower::{Lowered, Lowering, field_manager};

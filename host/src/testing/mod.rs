@@ -15,6 +15,7 @@ mod dropped;
 mod end_state;
 mod error;
 mod expect;
+pub mod fake;
 mod faults;
 mod fidelity;
 mod http;

@@ -16,6 +16,7 @@ mod machine;
 mod module;
 mod output;
 mod policy;
+pub mod questions;
 mod rewind;
 mod runtime;
 mod slots;

@@ -4,12 +4,15 @@ mod bindings;
 mod exports;
 mod imports;
 mod names;
+mod parser;
 mod results;
 mod reviews;
 mod views;
 
 pub use exports::{INTERFACE, PACKAGE, configure_export, role_export};
 pub use imports::add_to_linker;
+pub use names::{oversized, short};
+pub use parser::{Parser, charge_actions, clipped, numbered};
 pub use results::{keys, plan, verdict};
 pub use reviews::{RequestView, conversion, mutation, ruling};
 pub use views::{EventView, Fallible, KeyView};
