@@ -11,7 +11,7 @@ use super::fallback::Fallback;
 use super::machine::Machine;
 use super::module::Module;
 use super::state::StoreState;
-use super::{interface, rewind, slots, v1, wasi};
+use super::{compile, interface, preview1, rewind, slots, v1, wasi};
 use crate::model::Role;
 
 pub struct Code {
@@ -19,6 +19,8 @@ pub struct Code {
     pub(super) linked: InstancePre<StoreState>,
     pub(super) configure: ComponentExportIndex,
     roles: Vec<(Role, ComponentExportIndex)>,
+    /// It answers for every role that has no export of its own.
+    pub(super) dispatch: Option<ComponentExportIndex>,
     pub(super) rewinding: Result<rewind::Exports, Fallback>,
     /// How many slots of the pool an instance takes.
     pub(super) slots: u32,
@@ -41,6 +43,7 @@ impl Code {
                 roles.push((role, export));
             }
         }
+        let dispatch = v1::dispatch_export(component).map_err(wrong_export)?;
         let linked = linker(&machine.engine, &shape)?.instantiate_pre(component).map_err(wrong_import)?;
 
         let slots = component
@@ -48,16 +51,21 @@ impl Code {
             .map(|needs| needs.num_memories.max(needs.num_tables.div_ceil(slots::TABLES_EACH)).max(1))
             .filter(|slots| *slots <= slots::PER_INSTANCE)
             .ok_or(ModuleError::TooManySlots)?;
-        let rewinding = if rewinds { rewind::Exports::of(component, module.bytes()) } else { Err(Fallback::Disabled) };
-        Ok(Self { machine, linked, configure, roles, rewinding, slots, module })
+        let rewinding = if rewinds {
+            rewind::Exports::of(component).ok_or_else(|| compile::fallback(&module))
+        } else {
+            Err(Fallback::Disabled)
+        };
+        Ok(Self { machine, linked, configure, roles, dispatch, rewinding, slots, module })
     }
 
     pub fn module(&self) -> &Module {
         &self.module
     }
 
+    /// A module that dispatches refuses the roles that it lacks when it is configured.
     pub fn roles(&self) -> impl Iterator<Item = Role> {
-        self.roles.iter().map(|(role, _)| *role)
+        Role::ALL.into_iter().filter(|role| self.dispatch.is_some() || self.export(*role).is_some())
     }
 
     pub(super) fn export(&self, role: Role) -> Option<&ComponentExportIndex> {
@@ -89,17 +97,21 @@ fn check_versions(engine: &Engine, shape: &types::Component) -> Result<(), Modul
 
 fn unknown_function(engine: &Engine, interface: &str, imported: &ComponentInstance) -> Option<String> {
     let functions = imported.exports(engine).filter(|(_, item)| matches!(item.ty, ComponentItem::ComponentFunc(_)));
-    functions.map(|(name, _)| name.to_owned()).find(|name| interface::OURS.footprint(interface, name).is_none())
+    // A later `ask` knows more names.
+    let is_unknown = |name: &String| interface == "questions" || interface::OURS.footprint(interface, name).is_none();
+    functions.map(|(name, _)| name.to_owned()).find(is_unknown)
 }
 
 /// Holds our own interface, and the parts of WASI that the module imports. Any other import is refused.
 fn linker(engine: &Engine, shape: &types::Component) -> Result<Linker<StoreState>, ModuleError> {
     let mut linker = Linker::new(engine);
     v1::add_to_linker(&mut linker).map_err(wrong_import)?;
+    v1::dispatch::add_to_linker(&mut linker).map_err(wrong_import)?;
     for (name, import) in shape.imports(engine) {
         match import.ty {
             ComponentItem::Type(_) => {}
             _ if name.starts_with(v1::PACKAGE) => {}
+            _ if name == preview1::INTERFACE => preview1::add_to_linker(&mut linker).map_err(wrong_import)?,
             ComponentItem::ComponentInstance(instance) if wasi::provides(name) => {
                 wasi::add_to_linker(&mut linker, name, &instance).map_err(wrong_import)?;
             }

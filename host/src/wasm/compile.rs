@@ -4,15 +4,16 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use include_dir::{Dir, include_dir};
-use wasmparser::{BinaryReaderError, Parser, Payload};
+use wasmparser::Parser;
 use wasmtime::component::Component;
 use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig};
 
 use super::disk::{DiskCache, MachineCode};
 use super::error::ModuleError;
+use super::fallback::Fallback;
 use super::module::Module;
 use super::state::STACK_BYTES;
-use super::{interface, rewind, slots};
+use super::{encode, interface, rewind, slots};
 
 /// How much of a finished call's memory is reset in place, which spares the next call its page faults.
 const KEPT_RESIDENT: usize = 256 << 10;
@@ -62,8 +63,13 @@ pub fn running_engine() -> anyhow::Result<Engine> {
 /// Our own source that decides what a module is compiled to.
 pub fn sources() -> Vec<&'static [u8]> {
     static REWINDER: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/src/wasm/rewind");
-    let mut sources: Vec<&[u8]> =
-        vec![include_bytes!("compile.rs"), include_bytes!("interface.rs"), interface::WIT.as_bytes()];
+    let mut sources: Vec<&[u8]> = vec![
+        include_bytes!("compile.rs"),
+        include_bytes!("encode.rs"),
+        include_bytes!("interface.rs"),
+        include_bytes!("preview1/adapter.rs"),
+        interface::WIT.as_bytes(),
+    ];
     sources.extend(REWINDER.files().map(include_dir::File::contents));
     sources
 }
@@ -101,19 +107,29 @@ fn compile(bytes: &[u8], rewinds: bool) -> Result<MachineCode, ModuleError> {
     let compile = |component: &[u8]| {
         MachineCode::compile(&engine, component).map_err(|cause| ModuleError::Invalid(format!("{cause:#}")))
     };
-    if Parser::is_component(bytes) {
-        return compile(bytes);
-    }
-    check_core_module(bytes)?;
+    let component = encode::component(bytes)?;
     // The rewrite may take a module past a limit of WebAssembly, and an error should describe the user's own.
     if rewinds
-        && let Some(module) = rewind::instrumented(bytes)
-        && let Ok(component) = as_component(&module)
-        && let Ok(code) = compile(&component)
+        && let Ok(instrumented) = instrumented(bytes, &component)
+        && let Ok(code) = compile(&instrumented)
     {
         return Ok(code);
     }
-    compile(&as_component(bytes)?)
+    compile(&component)
+}
+
+/// Marks cost time and memory, and a language's runtime is fit for a snapshot only where its SDK has seen to that.
+fn instrumented(module: &[u8], component: &[u8]) -> Result<Vec<u8>, Fallback> {
+    if Parser::is_component(module) && !encode::exports_dispatcher(component) {
+        return Err(Fallback::Component);
+    }
+    rewind::instrumented(component)
+}
+
+/// Why a module's code cannot be rewound. The code may have come from the disk, which does not keep the reason.
+pub fn fallback(module: &Module) -> Fallback {
+    let component = encode::component(module.bytes());
+    component.ok().and_then(|component| instrumented(module.bytes(), &component).err()).unwrap_or(Fallback::Rewrite)
 }
 
 /// Only once a thread has ended can its heap be given back, so the compiler gets threads that end with it.
@@ -131,59 +147,4 @@ fn on_own_threads(work: impl FnOnce() -> Result<MachineCode, ModuleError> + Send
         _ = thread.join();
     }
     result.unwrap_or(Err(ModuleError::CompilerPanicked))
-}
-
-/// Finds the usual mistakes first, since the component encoder's words for them help nobody.
-fn check_core_module(bytes: &[u8]) -> Result<(), ModuleError> {
-    if !Parser::is_core_wasm(bytes) {
-        return Err(ModuleError::NotWasm { advice: what_it_is(bytes) });
-    }
-    let damaged = |cause: BinaryReaderError| ModuleError::Damaged(cause.to_string());
-    let mut has_metadata = false;
-    for payload in Parser::new(0).parse_all(bytes) {
-        match payload.map_err(damaged)? {
-            Payload::CustomSection(section) => has_metadata |= section.name().starts_with("component-type"),
-            Payload::ImportSection(imports) => {
-                for import in imports.into_imports() {
-                    check_core_import(import.map_err(damaged)?)?;
-                }
-            }
-            Payload::ExportSection(exports) => {
-                for export in exports {
-                    let name = export.map_err(damaged)?.name;
-                    if rewind::is_reserved(name) {
-                        return Err(ModuleError::ReservedExport(name.to_owned()));
-                    }
-                }
-            }
-            _ => {}
-        }
-    }
-    if has_metadata { Ok(()) } else { Err(ModuleError::NoMetadata) }
-}
-
-pub fn as_component(bytes: &[u8]) -> Result<Vec<u8>, ModuleError> {
-    let encoded = wit_component::ComponentEncoder::default().module(bytes).and_then(|mut encoder| encoder.encode());
-    encoded.map_err(|cause| ModuleError::WrongMetadata(format!("{cause:#}")))
-}
-
-fn check_core_import(wasmparser::Import { module, name, .. }: wasmparser::Import<'_>) -> Result<(), ModuleError> {
-    let advice = match module {
-        "wasi_snapshot_preview1" => "; build it for wasm32-unknown-unknown or wasm32-wasip2",
-        _ if module.contains("wbindgen") => "; a dependency expects a browser, so turn off its `js` or `wasm` feature",
-        "env" => "",
-        _ => return Ok(()),
-    };
-    Err(ModuleError::ForeignImport { import: format!("{module}::{name}"), advice })
-}
-
-fn what_it_is(bytes: &[u8]) -> &'static str {
-    match bytes {
-        [] => ": it is empty",
-        [0x7f, b'E', b'L', b'F', ..] => ": it is native code; build it with --target wasm32-unknown-unknown",
-        [0x1f, 0x8b, ..] => ": it is compressed with gzip",
-        _ if bytes.starts_with(b"AGFzbQ") => ": it is in base64; a ConfigMap must hold it under `binaryData`",
-        _ if bytes.starts_with(b"version https://git-lfs") => ": it is a Git LFS pointer",
-        _ => "",
-    }
 }

@@ -17,6 +17,8 @@ pub enum ModuleError {
          build it with trimtab-sdk, and keep its custom sections"
     )]
     NoMetadata,
+    #[error("is a program that exits when `main` returns; build it with `go build -buildmode=c-shared`")]
+    Command,
     #[error("does not match its own WIT metadata: {0}")]
     WrongMetadata(String),
     #[error("is not a policy: it does not export `setup` of {INTERFACE}")]

@@ -6,15 +6,15 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 pub enum Fallback {
     #[error("the host runs with --no-rewind")]
     Disabled,
-    #[error("the module is a component")]
+    #[error("the module is a component that does not export `dispatcher`")]
     Component,
-    #[error("the module imports WASI, or something else that has state in the host")]
-    Imports,
+    #[error("a call opened or closed a handle of WASI, such as a stream or a timer")]
+    Handles,
     #[error("the module changes a table, drops a segment, or uses WebAssembly that the rewinder does not know")]
     Instructions,
     #[error("the module cannot be rewritten within the limits of WebAssembly")]
     Rewrite,
-    #[error("the instance starts with more than 4 MiB of memory")]
+    #[error("the instance starts with more than 64 MiB of memory")]
     LargeMemory,
     #[error("`configure` reads the clock or randomness")]
     StartUp,
@@ -30,7 +30,7 @@ pub enum Fallback {
 const REASONS: [(Fallback, &str); 10] = [
     (Fallback::Disabled, "disabled"),
     (Fallback::Component, "component"),
-    (Fallback::Imports, "imports"),
+    (Fallback::Handles, "imports"),
     (Fallback::Instructions, "instructions"),
     (Fallback::Rewrite, "rewrite"),
     (Fallback::LargeMemory, "large-memory"),

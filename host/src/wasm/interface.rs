@@ -16,6 +16,9 @@ pub fn split(name: &str) -> Option<(&str, &str)> {
     Some(rest.split_once('@').unwrap_or((rest, "(no version)")))
 }
 
+/// No function of `wasi` or `preview1` writes a larger result.
+const WASI_RESULT_BYTES: u32 = 32;
+
 pub struct Interface {
     package: PackageName,
     /// By interface and name.
@@ -50,6 +53,15 @@ impl Interface {
     /// `None` if there is no such function.
     pub fn footprint(&self, interface: &str, function: &str) -> Option<Footprint> {
         self.functions.get(&(interface.to_owned(), function.to_owned())).copied()
+    }
+
+    /// The most that any import writes at its result pointer.
+    pub fn largest_result(&self) -> u32 {
+        let bytes = |footprint: &Footprint| match footprint {
+            Footprint::ResultBytes(bytes) => *bytes,
+            Footprint::HostState => 0,
+        };
+        self.functions.values().map(bytes).fold(WASI_RESULT_BYTES, u32::max)
     }
 
     pub fn is_older_than(&self, version: &str) -> bool {
@@ -110,6 +122,7 @@ mod tests {
         ] {
             assert_eq!(interface.footprint("host", function), footprint, "{function}");
         }
+        assert_eq!(interface.largest_result(), 800);
         let versions = ["1.1.9", "1.2.0", "1.10.0", "(no version)"];
         assert_eq!(versions.map(|version| interface.is_older_than(version)), [false, false, true, false]);
     }
@@ -118,7 +131,7 @@ mod tests {
     fn the_host_names_the_version_of_its_wit_and_none_of_its_functions_prevents_rewinding() {
         assert_eq!(OURS.package.to_string(), crate::wasm::INTERFACE);
         for (function, footprint) in &OURS.functions {
-            assert_ne!(*footprint, HostState, "a module that imports {function:?} would never be rewound");
+            assert_ne!(*footprint, HostState, "a module that imports {function:?} could keep state from call to call");
         }
     }
 }

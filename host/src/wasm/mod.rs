@@ -9,6 +9,7 @@
 mod code;
 mod compile;
 mod disk;
+mod encode;
 mod error;
 mod fallback;
 mod interface;
@@ -16,6 +17,7 @@ mod machine;
 mod module;
 mod output;
 mod policy;
+mod preview1;
 pub mod questions;
 mod rewind;
 mod runtime;

@@ -8,14 +8,16 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use wasmtime::Store;
-use wasmtime::component::{ComponentNamedList, Instance, Lift, Lower};
+use wasmtime::component::{ComponentExportIndex, ComponentNamedList, Instance, Lift, Lower};
 
 use super::code::Code;
 use super::error::StartError;
 use super::fallback::{Fallback, FallbackLog};
 use super::machine::Sandbox;
+use super::questions::Setup;
 use super::spares::Spares;
 use super::state::{Limits, StoreState, clip, read_at_start};
+use super::v1::dispatch::{self, Arguments};
 use super::{rewind, v1};
 use crate::model::{
     Event, Failure, FailureKind, Host, Key, Kind, Level, Plan, Policy, Progress, QueryText, Refusal, Reply, Review,
@@ -29,6 +31,7 @@ pub struct Configured {
     name: String,
     code: Arc<Code>,
     context: String,
+    setup: Option<Arc<Setup>>,
     limits: Limits,
     _limit: Limit,
     pub(super) fallbacks: FallbackLog,
@@ -42,6 +45,7 @@ impl Configured {
         let mut policy = Self {
             id,
             name: name.to_owned(),
+            setup: code.dispatch.map(|_| Arc::new(Setup::of(context))),
             code,
             context: context.to_owned(),
             limits,
@@ -74,7 +78,9 @@ impl Configured {
     }
 
     fn start(&self, store: &mut Store<StoreState>) -> wasmtime::Result<(Instance, String)> {
+        store.data_mut().setup.clone_from(&self.setup);
         let instance = self.code.linked.instantiate(&mut *store)?;
+        store.data_mut().expects_seeding = false;
         let configure = instance.get_typed_func::<_, v1::Fallible<String>>(&mut *store, self.code.configure)?;
         let (answer,) = configure.call(&mut *store, (self.context.as_str(),))?;
         store.data_mut().end_start_up()?;
@@ -83,9 +89,28 @@ impl Configured {
         Ok((instance, answer.map_err(refusal)?))
     }
 
+    /// `None` where the module has an export for that role itself.
+    fn dispatcher(&self, role: Role) -> Option<&ComponentExportIndex> {
+        self.code.dispatch.as_ref().filter(|_| self.code.export(role).is_none())
+    }
+
+    fn export(&self, role: Role) -> Result<&ComponentExportIndex, Failure> {
+        self.code.export(role).ok_or_else(|| Failure::new(FailureKind::Invalid, format!("the module is no {role}")))
+    }
+
+    fn dispatch<T>(
+        &self,
+        export: &ComponentExportIndex,
+        Arguments { name, documents }: Arguments<'_>,
+        host: &mut dyn Host,
+        convert: fn(v1::Fallible<Vec<String>>) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        self.call(export, (name, Vec::from_iter(documents.iter().map(AsRef::<str>::as_ref))), host, convert)
+    }
+
     fn call<Params, Raw, T>(
         &self,
-        role: Role,
+        export: &ComponentExportIndex,
         params: Params,
         host: &mut dyn Host,
         convert: impl FnOnce(Raw) -> Result<T, Failure>,
@@ -94,8 +119,6 @@ impl Configured {
         Params: ComponentNamedList + Lower,
         Raw: ComponentNamedList + Lift,
     {
-        let missing = || Failure::new(FailureKind::Invalid, format!("the module is no {role}"));
-        let export = self.code.export(role).ok_or_else(missing)?;
         let machine = &self.code.machine;
         let mut sandbox = self.place().take(self.id).map_or_else(|| self.sandbox(), Ok)?;
         scheduler::take_over(std::mem::take(&mut sandbox.idle));
@@ -188,23 +211,36 @@ fn as_loaded(context: &str) -> String {
 
 impl Policy for Configured {
     fn filter(&self, event: &Event, host: &mut dyn Host) -> Result<Verdict, Failure> {
-        self.call(Role::Predicate, (v1::EventView::of(event),), host, v1::verdict)
+        match self.dispatcher(Role::Predicate) {
+            Some(export) => self.dispatch(export, Arguments::of_event("filter", event), host, dispatch::verdict),
+            None => self.call(self.export(Role::Predicate)?, (v1::EventView::of(event),), host, v1::verdict),
+        }
     }
 
     fn keys(&self, event: &Event, host: &mut dyn Host) -> Result<Vec<Key>, Failure> {
-        self.call(Role::Mapper, (v1::EventView::of(event),), host, v1::keys)
+        match self.dispatcher(Role::Mapper) {
+            Some(export) => self.dispatch(export, Arguments::of_event("keys", event), host, dispatch::keys),
+            None => self.call(self.export(Role::Mapper)?, (v1::EventView::of(event),), host, v1::keys),
+        }
     }
 
     fn reconcile(&self, key: &Key, object: Option<&str>, host: &mut dyn Host) -> Result<Plan, Failure> {
-        self.call(Role::Reconciler, (v1::KeyView::of(key), object), host, v1::plan)
+        match self.dispatcher(Role::Reconciler) {
+            Some(export) => self.dispatch(export, Arguments::of_key(key, object), host, dispatch::plan),
+            None => self.call(self.export(Role::Reconciler)?, (v1::KeyView::of(key), object), host, v1::plan),
+        }
     }
 
     fn review(&self, review: &Review, host: &mut dyn Host) -> Result<Reply, Failure> {
+        if let Some(export) = self.dispatcher(review.role()) {
+            return self.dispatch(export, Arguments::of_review(review), host, dispatch::reply_to(review));
+        }
+        let export = self.export(review.role())?;
         match review {
-            Review::Validate(request) => self.call(Role::Validator, (v1::RequestView::of(request),), host, v1::ruling),
-            Review::Mutate(request) => self.call(Role::Mutator, (v1::RequestView::of(request),), host, v1::mutation),
+            Review::Validate(request) => self.call(export, (v1::RequestView::of(request),), host, v1::ruling),
+            Review::Mutate(request) => self.call(export, (v1::RequestView::of(request),), host, v1::mutation),
             Review::Convert { object, api_version, .. } => {
-                self.call(Role::Converter, (&*object.to_string(), api_version.as_str()), host, v1::conversion)
+                self.call(export, (&*object.to_string(), api_version.as_str()), host, v1::conversion)
             }
         }
     }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use parking_lot::Mutex;
 
-/// One from the SDK holds about 150 KiB, and none more than 8 MiB.
+/// One from the Rust SDK holds about 150 KiB. Each counts against `--call-memory`.
 pub const PLACES: usize = 16;
 
 pub struct Spares<T>(Mutex<VecDeque<(u64, T)>>);

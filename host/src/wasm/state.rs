@@ -4,11 +4,13 @@
 //! `StoreState::call`, so a result never depends on whether the instance is new.
 
 use std::ptr::NonNull;
+use std::sync::Arc;
 use std::time::Duration;
 
 use wasmtime::{Engine, ResourceLimiter, Store, Trap, UpdateDeadline};
 
 use super::output::{StdLines, StdStream};
+use super::questions::Setup;
 use crate::model::{Failure, FailureKind, Host, Level, limits};
 use crate::scheduler::{self, thread_time};
 
@@ -55,6 +57,12 @@ pub struct StoreState {
     pub logs_start_up: bool,
     /// Whether it has asked for the time or for randomness, which differ from call to call.
     pub has_asked_the_host: bool,
+    /// Whether a handle of WASI has been made or dropped.
+    pub has_changed_handles: bool,
+    /// Whether a request for randomness would be that of a runtime, for its seed. See `preview1`.
+    pub expects_seeding: bool,
+    /// What the shared logic must know of the manifest, for a module that exports `dispatcher`.
+    pub setup: Option<Arc<Setup>>,
     /// All that it has asked for, also where its own maximum then refused it.
     pub memory_bytes: usize,
     /// Memory that is the host's doing, and so outside the limit.
@@ -82,6 +90,9 @@ impl StoreState {
             starting: true,
             logs_start_up: false,
             has_asked_the_host: false,
+            has_changed_handles: false,
+            expects_seeding: true,
+            setup: None,
             memory_bytes: 0,
             overhead_bytes,
             copied_bytes: 0,
@@ -133,6 +144,10 @@ impl StoreState {
         let flushed = state.flush_output();
         let value = result.map_err(|error| state.failure(&error))?;
         flushed.map(|()| value)
+    }
+
+    pub fn is_starting(&self) -> bool {
+        self.starting
     }
 
     /// What a call reports must not depend on whether start-up ran just before it.

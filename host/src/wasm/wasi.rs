@@ -22,7 +22,7 @@ type Handle = Resource<()>;
 
 const STDOUT: u32 = 0;
 const STDERR: u32 = 1;
-const NANOSECONDS_PER_MS: u64 = 1_000_000;
+pub const NANOSECONDS_PER_MS: u64 = 1_000_000;
 
 #[derive(ComponentType, Lower)]
 #[component(record)]
@@ -50,6 +50,16 @@ fn closed<T>() -> Result<(Result<T, StreamError>,)> {
 }
 
 impl StoreState {
+    fn open(&mut self, number: u32) -> Result<(Handle,)> {
+        self.has_changed_handles = true;
+        Ok((Handle::new_own(number),))
+    }
+
+    fn timer(&mut self, start: u32, nanoseconds: u64) -> Result<(Handle,)> {
+        let milliseconds = u32::try_from(nanoseconds.div_ceil(NANOSECONDS_PER_MS)).unwrap_or(u32::MAX);
+        self.open(start.saturating_add(milliseconds))
+    }
+
     fn sleep_until(&mut self, due: u32) -> Result<(), Failure> {
         let time = due.saturating_sub(self.monotonic_ms);
         self.monotonic_ms += time;
@@ -61,12 +71,13 @@ impl StoreState {
     }
 }
 
-fn timer(start: u32, nanoseconds: u64) -> Result<(Handle,)> {
-    let milliseconds = u32::try_from(nanoseconds.div_ceil(NANOSECONDS_PER_MS)).unwrap_or(u32::MAX);
-    Ok((Handle::new_own(start.saturating_add(milliseconds)),))
-}
+/// QuickJS loads scripts through it while a component is built. Afterwards there are none, so it is denied.
+const SCRIPT_LOADER: &str = "local:init/module-loader";
 
 pub fn provides(import: &str) -> bool {
+    if import == SCRIPT_LOADER {
+        return true;
+    }
     let package = import.strip_prefix("wasi:").and_then(|name| name.split_once('/')).map(|(package, _)| package);
     import.contains("@0.2.") && matches!(package, Some("cli" | "clocks" | "filesystem" | "io" | "random" | "sockets"))
 }
@@ -78,7 +89,10 @@ pub fn add_to_linker(linker: &mut Linker<StoreState>, import: &str, instance: &C
     let mut linker = linker.instance(import)?;
     for (name, item) in instance.exports(&engine) {
         match item.ty {
-            ComponentItem::Resource(_) => linker.resource(name, ResourceType::host::<()>(), |_, _| Ok(()))?,
+            ComponentItem::Resource(_) => linker.resource(name, ResourceType::host::<()>(), |mut cx: Cx<'_>, _| {
+                cx.data_mut().has_changed_handles = true;
+                Ok(())
+            })?,
             ComponentItem::ComponentFunc(_) => define(&mut linker, interface, name)?,
             _ => {}
         }
@@ -93,9 +107,9 @@ fn define(linker: &mut LinkerInstance<'_, StoreState>, interface: &str, name: &s
         ("cli/environment", "initial-cwd") => linker.func_wrap(name, |_, ()| Ok((None::<String>,))),
         ("cli/exit", _) => linker.func_new(name, |_, _, _, _| wasmtime::bail!("the policy called exit")),
         ("cli/stdin" | "cli/stdout", _) | ("sockets/instance-network", _) => {
-            linker.func_wrap(name, |_, ()| Ok((Handle::new_own(STDOUT),)))
+            linker.func_wrap(name, |mut cx: Cx<'_>, ()| cx.data_mut().open(STDOUT))
         }
-        ("cli/stderr", _) => linker.func_wrap(name, |_, ()| Ok((Handle::new_own(STDERR),))),
+        ("cli/stderr", _) => linker.func_wrap(name, |mut cx: Cx<'_>, ()| cx.data_mut().open(STDERR)),
         ("cli/terminal-stdin" | "cli/terminal-stdout" | "cli/terminal-stderr", _) => {
             linker.func_wrap(name, |_, ()| Ok((None::<Handle>,)))
         }
@@ -112,10 +126,13 @@ fn define(linker: &mut LinkerInstance<'_, StoreState>, interface: &str, name: &s
             linker.func_wrap(name, |cx: Cx<'_>, ()| Ok((u64::from(cx.data().monotonic_ms) * NANOSECONDS_PER_MS,)))
         }
         ("clocks/monotonic-clock", "resolution") => linker.func_wrap(name, |_, ()| Ok((NANOSECONDS_PER_MS,))),
-        ("clocks/monotonic-clock", "subscribe-instant") => linker.func_wrap(name, |_, (when,)| timer(0, when)),
-        ("clocks/monotonic-clock", "subscribe-duration") => {
-            linker.func_wrap(name, |cx: Cx<'_>, (time,)| timer(cx.data().monotonic_ms, time))
+        ("clocks/monotonic-clock", "subscribe-instant") => {
+            linker.func_wrap(name, |mut cx: Cx<'_>, (when,)| cx.data_mut().timer(0, when))
         }
+        ("clocks/monotonic-clock", "subscribe-duration") => linker.func_wrap(name, |mut cx: Cx<'_>, (time,)| {
+            let now = cx.data().monotonic_ms;
+            cx.data_mut().timer(now, time)
+        }),
 
         ("random/random" | "random/insecure", "get-random-bytes" | "get-insecure-random-bytes") => {
             linker.func_wrap(name, |mut cx: Cx<'_>, (length,)| Ok((cx.data_mut().random_bytes(length)?,)))
@@ -139,7 +156,7 @@ fn define(linker: &mut LinkerInstance<'_, StoreState>, interface: &str, name: &s
         }),
 
         ("io/streams", "input-stream.subscribe" | "output-stream.subscribe") => {
-            linker.func_wrap(name, |_, _: (Handle,)| timer(0, 0))
+            linker.func_wrap(name, |mut cx: Cx<'_>, _: (Handle,)| cx.data_mut().timer(0, 0))
         }
         ("io/streams", "input-stream.read" | "input-stream.blocking-read") => {
             linker.func_wrap(name, |_, _: (Handle, u64)| closed::<Vec<u8>>())
@@ -165,8 +182,11 @@ fn define(linker: &mut LinkerInstance<'_, StoreState>, interface: &str, name: &s
 /// Answers `access-denied` where the function can, and otherwise ends the call.
 fn deny(linker: &mut LinkerInstance<'_, StoreState>, interface: &str, name: &str) -> Result<()> {
     const DENIED: &str = "access-denied";
-    let failure =
-        Failure::new(FailureKind::Ungranted, format!("called `{name}` of wasi:{interface}, which no policy may"));
+    let message = match interface {
+        SCRIPT_LOADER => "imported a script at run time; import it at the top of a file".to_owned(),
+        _ => format!("called `{name}` of wasi:{interface}, which no policy may"),
+    };
+    let failure = Failure::new(FailureKind::Ungranted, message);
     linker.func_new(name, move |_, signature, _, results| match signature.results().next() {
         Some(Type::Result(result))
             if matches!(result.err(), Some(Type::Enum(codes)) if codes.names().any(|code| code == DENIED)) =>

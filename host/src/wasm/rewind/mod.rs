@@ -1,21 +1,23 @@
 //! Puts a used instance back as `configure` left it, which is far cheaper than starting another.
 //!
-//! The module is rewritten to mark each card of 4 KiB that it or the host writes, and gains a second memory, the
-//! shadow, with a copy of the first. Rewinding copies the marked cards and the globals back.
+//! Each module of the component is rewritten to mark each card of 4 KiB that it or the host writes. The component gains
+//! a second memory, the shadow, with a copy of the first. Rewinding copies the marked cards and the globals back.
 //!
 //! The invariant: every byte in which the memory differs from the shadow lies in a marked card, or just behind one.
 //! A byte is written in one of three ways, and each has its mark:
 //!
-//! - by an instruction of the module, all of which `operators` classifies;
+//! - by an instruction of a module, all of which `operators` classifies;
 //! - by the host, through an import's result pointer, whose extent `interface` derives from the WIT;
-//! - by the host, into a block that it got from the module's allocator.
+//! - by the host, into a block that it got from an allocator.
 //!
-//! That is all of an instance's state only for the modules that `survey` accepts. Any other gets a new instance for
-//! each call. `tests/twin.rs` holds random writes of all three kinds against instances that are never rewound.
+//! Beside WASI's handles and clock, which the host follows itself, that is all of an instance's state only for the
+//! components that `survey` accepts. Any other gets a new instance for each call. `tests/twin.rs` holds random writes of
+//! all three kinds against instances that are never rewound.
 //!
 //! The result is validated like any module, so a fault here could let one call see another, but not leave the sandbox.
 //! This is ours because Wasmtime can reset an instance only to the module's initial image, by instantiating it again.
 
+mod component;
 mod operators;
 mod rewrite;
 mod routines;
@@ -35,36 +37,22 @@ pub fn is_reserved(export: &str) -> bool {
     export.contains(REWIND)
 }
 
-/// The core module with what rewinding takes, if it is of a form whose whole state can be put back.
-pub fn instrumented(module: &[u8]) -> Option<Vec<u8>> {
-    let mut rewritten = rewrite::rewrite(module, &Survey::of(module).ok()?)?;
-    let functions = format!("export {REWIND}: func() -> bool; export {SET_POINT}: func() -> u32;");
-    let mut resolve = wit_parser::Resolve::default();
-    let package = resolve.push_str("", &format!("package trimtab:host; world rewinding {{ {functions} }}")).ok()?;
-    let world = *resolve.packages[package].worlds.get("rewinding")?;
-    wit_component::embed_component_metadata(&mut rewritten, &resolve, world, wit_component::StringEncoding::UTF8)
-        .ok()?;
-    Some(rewritten)
+/// The component with what rewinding takes, if it is of a form whose whole state can be put back.
+pub fn instrumented(component: &[u8]) -> Result<Vec<u8>, Fallback> {
+    component::rewrite(component, &Survey::of(component)?)
 }
 
-/// What `instrumented` added to a module.
+/// What `instrumented` added to a component.
 pub struct Exports {
     set_point: ComponentExportIndex,
     rewind: ComponentExportIndex,
 }
 
 impl Exports {
-    /// `component` is what was compiled from `module`.
-    pub fn of(component: &Component, module: &[u8]) -> Result<Self, Fallback> {
-        // What a ready-made component exports is its own claim.
-        if wasmparser::Parser::is_component(module) {
-            return Err(Fallback::Component);
-        }
-        match [SET_POINT, REWIND].map(|name| component.get_export_index(None, name)) {
-            [Some(set_point), Some(rewind)] => Ok(Self { set_point, rewind }),
-            // The code may have come from the disk, which does not keep the reason.
-            _ => Err(Survey::of(module).err().unwrap_or(Fallback::Rewrite)),
-        }
+    /// The component must have had no reserved export before it was rewritten.
+    pub fn of(component: &Component) -> Option<Self> {
+        let export = |name| component.get_export_index(None, name);
+        Some(Self { set_point: export(SET_POINT)?, rewind: export(REWIND)? })
     }
 
     /// Notes the instance's present state. The outer error ends the call.
@@ -80,10 +68,12 @@ impl Exports {
         if cards == 0 {
             return Ok(Err(Fallback::LargeMemory));
         }
-        store.data_mut().copied_bytes = cards as usize * CARD_BYTES as usize;
-        store.data_mut().charge()?;
         let rewind = instance.get_typed_func(&mut *store, self.rewind)?;
-        Ok(Ok(Point { rewind, memory_bytes: store.data().memory_bytes }))
+        let state = store.data_mut();
+        state.copied_bytes = cards as usize * CARD_BYTES as usize;
+        state.charge()?;
+        state.has_changed_handles = false;
+        Ok(Ok(Point { rewind, memory_bytes: state.memory_bytes, monotonic_ms: state.monotonic_ms }))
     }
 }
 
@@ -91,14 +81,21 @@ impl Exports {
 pub struct Point {
     rewind: TypedFunc<(), (bool,)>,
     memory_bytes: usize,
+    monotonic_ms: u32,
 }
 
 impl Point {
     /// After an error, the instance must be discarded.
     pub fn rewind(&self, store: &mut Store<StoreState>) -> Result<(), Fallback> {
-        if store.data().memory_bytes != self.memory_bytes {
+        let state = store.data_mut();
+        if state.memory_bytes != self.memory_bytes {
             return Err(Fallback::Grew);
         }
+        // Wasmtime keeps their table, outside the memory.
+        if state.has_changed_handles {
+            return Err(Fallback::Handles);
+        }
+        state.monotonic_ms = self.monotonic_ms;
         match self.rewind.call(store, ()) {
             Ok((true,)) => Ok(()),
             Ok((false,)) => Err(Fallback::Grew),

@@ -2,18 +2,32 @@
 //!
 //! The shadow holds the copy, at the same addresses as the module's own memory, and then one mark for each card.
 
-use wasm_encoder::{BlockType, Function, InstructionSink, MemArg, ValType};
+use std::ops::Range;
+
+use wasm_encoder::{
+    BlockType, CodeSection, EntityType, ExportKind, ExportSection, Function, FunctionSection, ImportSection,
+    InstructionSink, MemArg, MemoryType, Module, TypeSection, ValType,
+};
+
+use crate::wasm::interface;
 
 /// The names under which `rewind` and `set_point` are exported.
 pub const REWIND: &str = "trimtab-rewind";
 pub const SET_POINT: &str = "trimtab-rewind-point";
+/// What a module with mutable globals exports, to copy those to their twins and back.
+pub const SAVE: &str = "trimtab-rewind-save";
+pub const RESTORE: &str = "trimtab-rewind-restore";
+/// The instance from which the two memories are imported, and their names in it.
+pub const MEMORIES: &str = "trimtab-rewind-memories";
+pub const OWN_NAME: &str = "trimtab-rewind-own";
+pub const SHADOW_NAME: &str = "trimtab-rewind-shadow";
 
-const OWN: u32 = 0;
+pub const OWN: u32 = 0;
 pub const SHADOW: u32 = 1;
 
 const PAGE_BYTES: u64 = 64 << 10;
 /// The largest memory that is copied. It also bounds what an idle instance holds.
-pub const MOST_PAGES: u64 = 64;
+pub const MOST_PAGES: u64 = 1024;
 const CARD_BITS: i32 = 12;
 pub const CARD_BYTES: i32 = 1 << CARD_BITS;
 /// A store marks only the card in which it starts, and may reach this far into the next.
@@ -23,8 +37,12 @@ const OVERHANG: i32 = 16;
 const MARKS: u64 = MOST_PAGES * PAGE_BYTES;
 /// Where the size of the copied memory is noted.
 const SIZE: u64 = MARKS + (1 << (32 - CARD_BITS)) + 8;
-pub const SHADOW_PAGES: u64 = (SIZE + 4).div_ceil(PAGE_BYTES);
+const SHADOW_PAGES: u64 = (SIZE + 4).div_ceil(PAGE_BYTES);
 pub const SHADOW_BYTES: usize = (SHADOW_PAGES * PAGE_BYTES) as usize;
+
+pub const ANY_MEMORY: MemoryType =
+    MemoryType { minimum: 0, maximum: None, memory64: false, shared: false, page_size_log2: None };
+pub const SHADOW_TYPE: MemoryType = MemoryType { minimum: SHADOW_PAGES, maximum: Some(SHADOW_PAGES), ..ANY_MEMORY };
 
 const fn shadow(offset: u64) -> MemArg {
     MemArg { offset, align: 0, memory_index: SHADOW }
@@ -49,14 +67,11 @@ pub fn mark_range() -> Function {
     function
 }
 
-/// Stands for an import, whose result the host writes to so many bytes at the address in the last parameter.
-pub fn marking_import(import: u32, parameters: u32, result_bytes: u32, mark_range: u32) -> Function {
+/// Stands for an import, whose result the host writes at the address in the last parameter.
+pub fn marking_import(import: u32, parameters: u32, mark_range: u32) -> Function {
     let mut function = Function::new([]);
     let code = &mut function.instructions();
-    // An import with no parameter does not match its WIT, and the module will be refused for that.
-    if result_bytes > 0 && parameters > 0 {
-        code.local_get(parameters - 1).i32_const(result_bytes as i32).call(mark_range);
-    }
+    code.local_get(parameters - 1).i32_const(interface::OURS.largest_result() as i32).call(mark_range);
     for parameter in 0..parameters {
         code.local_get(parameter);
     }
@@ -76,26 +91,58 @@ pub fn marking_allocator(allocator: u32, mark_range: u32) -> Function {
     function
 }
 
-/// `() -> u32`: 0 if the memory is too large, or else one more than the cards that it copied. Each pair is a global and its twin.
-pub fn set_point(globals: &[(u32, u32)]) -> Function {
+/// Copies each global to the other of its pair.
+pub fn copy_globals(pairs: &[(u32, u32)]) -> Function {
+    let mut function = Function::new([]);
+    for (from, to) in pairs {
+        function.instructions().global_get(*from).global_set(*to);
+    }
+    function.instructions().end();
+    function
+}
+
+/// The module that exports `SET_POINT` and `REWIND`. It imports `SAVE` and `RESTORE` from each of these instances.
+pub fn rewinder(keepers: &[String]) -> Module {
+    let mut types = TypeSection::new();
+    types.ty().function([], []);
+    types.ty().function([], [ValType::I32]);
+    let mut imports = ImportSection::new();
+    imports.import(MEMORIES, OWN_NAME, ANY_MEMORY).import(MEMORIES, SHADOW_NAME, SHADOW_TYPE);
+    for name in [SAVE, RESTORE] {
+        for keeper in keepers {
+            imports.import(keeper, name, EntityType::Function(0));
+        }
+    }
+    let count = keepers.len() as u32;
+    let mut module = Module::new();
+    module.section(&types).section(&imports).section(FunctionSection::new().function(1).function(1));
+    let mut exports = ExportSection::new();
+    exports.export(SET_POINT, ExportKind::Func, 2 * count).export(REWIND, ExportKind::Func, 2 * count + 1);
+    module.section(&exports);
+    module.section(CodeSection::new().function(&set_point(0..count)).function(&rewind(count..2 * count)));
+    module
+}
+
+/// `() -> u32`: 0 if the memory is too large, or else one more than the cards that it copied.
+fn set_point(saves: Range<u32>) -> Function {
     let mut function = Function::new([(3, ValType::I32)]);
     let code = &mut function.instructions();
     give_up_if(code.memory_size(OWN).i32_const(MOST_PAGES as i32).i32_gt_u());
     code.i32_const(0).memory_size(OWN).i32_store(shadow(SIZE));
-    for (global, twin) in globals {
-        code.global_get(*global).global_set(*twin);
+    for save in saves {
+        code.call(save);
     }
     copy_marked(code, OWN, SHADOW);
     function
 }
 
 /// `() -> bool`
-pub fn rewind(globals: &[(u32, u32)]) -> Function {
+fn rewind(restores: Range<u32>) -> Function {
     let mut function = Function::new([(3, ValType::I32)]);
     let code = &mut function.instructions();
     give_up_if(code.i32_const(0).i32_load(shadow(SIZE)).memory_size(OWN).i32_ne());
-    for (global, twin) in globals {
-        code.global_get(*twin).global_set(*global);
+    for restore in restores {
+        code.call(restore);
     }
     copy_marked(code, SHADOW, OWN);
     function

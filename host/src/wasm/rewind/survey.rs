@@ -1,34 +1,37 @@
-//! Whether one memory and the globals are all the state that a core module has, and we know each way to change them.
+//! Whether one memory and the globals are all the state that a component has, and we know each way to change them.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
-use wasmparser::ValType::I32;
-use wasmparser::types::Types;
+use wasmparser::types::{Types, TypesRef};
 use wasmparser::{
-    BinaryReaderError, DataKind, ExternalKind, FuncType, GlobalType, Parser, Payload, TypeRef, Validator, WasmFeatures,
+    BinaryReaderError, CanonicalFunction, CanonicalOption, ComponentAlias, ExternalKind, FuncType, Instance, Parser,
+    Payload, ValidPayload, Validator, WasmFeatures,
 };
 
-use super::operators::memory_write;
 use super::routines::MOST_PAGES;
 use crate::wasm::fallback::Fallback;
-use crate::wasm::interface::{self, Footprint};
 
 /// A closed list. A later proposal may bring new state, such as a second memory, or new ways to write.
-const FEATURES: WasmFeatures = WasmFeatures::WASM2.union(WasmFeatures::EXTENDED_CONST).union(WasmFeatures::TAIL_CALL);
+const FEATURES: WasmFeatures = WasmFeatures::WASM2
+    .union(WasmFeatures::EXTENDED_CONST)
+    .union(WasmFeatures::TAIL_CALL)
+    .union(WasmFeatures::COMPONENT_MODEL);
 
-pub struct Survey {
+pub struct Survey<'a> {
     types: Types,
-    /// It imports nothing but functions.
-    pub imports: Vec<HostFunction>,
-    /// The exported functions that could be the canonical ABI's `realloc`, under any of its names. Sorted.
-    pub allocators: Vec<u32>,
-    pub active_segments: u32,
+    pub modules: Vec<CoreModule<'a>>,
+    /// The core instance that defines the memory.
+    pub owner: u32,
 }
 
-pub struct HostFunction {
-    pub type_index: u32,
-    /// What the host writes at the address in the last parameter.
-    pub result_bytes: u32,
+pub struct CoreModule<'a> {
+    pub bytes: &'a [u8],
+    types: Types,
+    /// Its only instance.
+    pub instance: u32,
+    /// The exports that the host calls for a block to write to.
+    pub allocators: BTreeSet<&'a str>,
 }
 
 impl From<BinaryReaderError> for Fallback {
@@ -37,52 +40,105 @@ impl From<BinaryReaderError> for Fallback {
     }
 }
 
-impl Survey {
-    pub fn of(module: &[u8]) -> Result<Self, Fallback> {
-        // This also shows that the module names none of the indexes that the rewrite adds.
-        let types = Validator::new_with_features(FEATURES).validate_all(module)?;
-        if types.as_ref().memory_count() != 1 {
-            return Err(Fallback::Instructions);
+impl<'a> Survey<'a> {
+    pub fn of(component: &'a [u8]) -> Result<Self, Fallback> {
+        // This also shows that the component names none of the indexes that the rewrite adds.
+        let mut validator = Validator::new_with_features(FEATURES);
+        let (mut wiring, mut depth, mut allocations) = (Wiring::default(), 0, Default::default());
+        for payload in Parser::new(0).parse_all(component) {
+            let payload = payload?;
+            match validator.payload(&payload)? {
+                ValidPayload::Func(function, body) => {
+                    let mut function = function.into_validator(allocations);
+                    function.validate(&body)?;
+                    allocations = function.into_allocations();
+                }
+                ValidPayload::Parser(_) => {
+                    wiring.read(payload, depth)?;
+                    depth += 1;
+                }
+                ValidPayload::End(types) if depth == 0 => return wiring.finish(component, types),
+                ValidPayload::End(types) => {
+                    depth -= 1;
+                    if let Some(range) = wiring.open_module.take() {
+                        wiring.modules.push((range, types));
+                    }
+                }
+                ValidPayload::Ok => wiring.read(payload, depth)?,
+            }
         }
-        if types.as_ref().memory_at(0).initial > MOST_PAGES {
-            return Err(Fallback::LargeMemory);
-        }
-        let mut survey = Self { types, imports: Vec::new(), allocators: Vec::new(), active_segments: 0 };
-        for payload in Parser::new(0).parse_all(module) {
-            survey.read(payload?)?;
-        }
-        Ok(survey)
+        Err(Fallback::Instructions)
     }
 
-    fn read(&mut self, payload: Payload<'_>) -> Result<(), Fallback> {
+    /// Of the component.
+    pub fn types(&self) -> TypesRef<'_> {
+        self.types.as_ref()
+    }
+}
+
+impl CoreModule<'_> {
+    pub fn types(&self) -> TypesRef<'_> {
+        self.types.as_ref()
+    }
+
+    pub fn signature(&self, function: u32) -> &FuncType {
+        self.types[self.types().core_function_at(function)].unwrap_func()
+    }
+}
+
+/// What the sections of a component have said so far.
+#[derive(Default)]
+struct Wiring<'a> {
+    modules: Vec<(Range<usize>, Types)>,
+    open_module: Option<Range<usize>>,
+    /// The module of each memory that is defined.
+    memories: Vec<u32>,
+    /// The module of each core instance, unless that only gathers exports.
+    instances: Vec<Option<u32>>,
+    /// The instance and export of each core function, unless that is the host's.
+    functions: Vec<Option<(u32, &'a str)>>,
+    allocators: Vec<u32>,
+    has_lifted: bool,
+}
+
+impl<'a> Wiring<'a> {
+    fn read(&mut self, payload: Payload<'a>, depth: usize) -> Result<(), Fallback> {
         match payload {
-            Payload::ImportSection(section) => {
-                for import in section.into_imports() {
-                    self.imports.push(host_function(import?).ok_or(Fallback::Imports)?);
+            // An inner component may only pass functions on.
+            Payload::ModuleSection { .. } | Payload::InstanceSection(_) | Payload::ComponentCanonicalSection(_)
+                if depth > 0 =>
+            {
+                return Err(Fallback::Instructions);
+            }
+            Payload::ModuleSection { unchecked_range, .. } => self.open_module = Some(unchecked_range),
+            Payload::MemorySection(section) => {
+                for memory in section {
+                    if memory?.initial > MOST_PAGES {
+                        return Err(Fallback::LargeMemory);
+                    }
+                    self.memories.push(self.modules.len() as u32);
                 }
             }
-            Payload::ExportSection(section) => {
-                let (realloc, mut allocators) = (FuncType::new([I32; 4], [I32]), BTreeSet::new());
-                for export in section {
-                    let export = export?;
-                    if export.kind == ExternalKind::Func && *self.signature(export.index) == realloc {
-                        allocators.insert(export.index);
-                    }
-                }
-                self.allocators = Vec::from_iter(allocators);
-            }
-            Payload::DataSection(section) => {
-                for segment in section {
-                    if let DataKind::Active { .. } = segment?.kind {
-                        self.active_segments += 1;
-                    }
+            Payload::InstanceSection(section) => {
+                for instance in section {
+                    self.instances.push(match instance? {
+                        Instance::Instantiate { module_index, .. } => Some(module_index),
+                        Instance::FromExports(_) => None,
+                    });
                 }
             }
-            Payload::CodeSectionEntry(body) => {
-                for operator in body.get_operators_reader()? {
-                    if memory_write(&operator?).is_none() {
-                        return Err(Fallback::Instructions);
+            Payload::ComponentAliasSection(section) if depth == 0 => {
+                for alias in section {
+                    if let ComponentAlias::CoreInstanceExport { kind: ExternalKind::Func, instance_index, name } =
+                        alias?
+                    {
+                        self.functions.push(Some((instance_index, name)));
                     }
+                }
+            }
+            Payload::ComponentCanonicalSection(section) => {
+                for function in section {
+                    self.read_canonical(function?)?;
                 }
             }
             _ => {}
@@ -90,32 +146,57 @@ impl Survey {
         Ok(())
     }
 
-    pub fn type_count(&self) -> u32 {
-        self.types.as_ref().core_type_count_in_module()
-    }
-
-    pub fn function_count(&self) -> u32 {
-        self.types.as_ref().function_count()
-    }
-
-    pub fn signature(&self, function: u32) -> &FuncType {
-        self.types[self.types.as_ref().core_function_at(function)].unwrap_func()
-    }
-
-    pub fn globals(&self) -> impl ExactSizeIterator<Item = GlobalType> {
-        (0..self.types.as_ref().global_count()).map(|index| self.types.as_ref().global_at(index))
-    }
-}
-
-/// Only for a function of our own WIT, which says what it writes. WASI has handles and buffers in the host.
-///
-/// The size is that of our type. Linking fails if the module's own metadata gives the function another.
-fn host_function(import: wasmparser::Import<'_>) -> Option<HostFunction> {
-    let (interface, _) = interface::split(import.module)?;
-    match (import.ty, interface::OURS.footprint(interface, import.name)?) {
-        (TypeRef::Func(type_index), Footprint::ResultBytes(result_bytes)) => {
-            Some(HostFunction { type_index, result_bytes })
+    fn read_canonical(&mut self, function: CanonicalFunction) -> Result<(), Fallback> {
+        let options = match function {
+            CanonicalFunction::Lift { options, .. } => {
+                self.has_lifted = true;
+                options
+            }
+            // After a lift it might be the component's own function, whose result can have any size.
+            CanonicalFunction::Lower { options, .. } if !self.has_lifted => {
+                self.functions.push(None);
+                options
+            }
+            // With no `resource.new`, every handle is the host's, which sees it dropped.
+            CanonicalFunction::ResourceDrop { .. } => {
+                self.functions.push(None);
+                return Ok(());
+            }
+            _ => return Err(Fallback::Instructions),
+        };
+        for option in options {
+            if let CanonicalOption::Realloc(function) = option {
+                self.allocators.push(function);
+            }
         }
-        _ => None,
+        Ok(())
+    }
+
+    fn finish(self, component: &'a [u8], types: Types) -> Result<Survey<'a>, Fallback> {
+        let unfit = Fallback::Instructions;
+        // Any other came by an import or an alias.
+        if types.as_ref().module_count() as usize != self.modules.len() {
+            return Err(unfit);
+        }
+        let mut instance_of = vec![None; self.modules.len()];
+        for (instance, module) in (0..).zip(&self.instances) {
+            if module.is_some_and(|module| instance_of[module as usize].replace(instance).is_some()) {
+                return Err(unfit);
+            }
+        }
+        let mut modules = Vec::new();
+        for ((range, types), instance) in self.modules.into_iter().zip(instance_of) {
+            let (bytes, instance) = (&component[range], instance.ok_or(unfit)?);
+            modules.push(CoreModule { bytes, types, instance, allocators: BTreeSet::new() });
+        }
+        let [owner] = self.memories[..] else { return Err(unfit) };
+        let owner = modules[owner as usize].instance;
+        for allocator in self.allocators {
+            let (instance, name) = self.functions[allocator as usize].ok_or(unfit)?;
+            // An earlier instance cannot import the shadow.
+            let module = self.instances[instance as usize].filter(|_| instance >= owner).ok_or(unfit)?;
+            modules[module as usize].allocators.insert(name);
+        }
+        Ok(Survey { types, modules, owner })
     }
 }

@@ -1,4 +1,6 @@
 mod boundaries;
+mod components;
+mod dispatching;
 mod fixture;
 mod rewinding;
 mod twin;
@@ -89,7 +91,7 @@ fn a_module_that_calls_something_new_is_told_the_version_that_it_needs() {
     let compile = |interface: &str, function: &str, version| {
         let imports = &format!(r#"{LOG} (import "trimtab:policy/{interface}@1.0.0" "{function}" (func))"#);
         let module = Fixture { imports, ..Fixture::default() }.module_of(&wit, version);
-        let component = Module::new(compile::as_component(module.bytes()).unwrap().into());
+        let component = Module::new(encode::component(module.bytes()).unwrap().into_owned().into());
         [module, component].map(|module| RUNTIME.compile(module))
     };
     for (interface, function) in [("host", "teleport"), ("weather", "forecast")] {

@@ -4,7 +4,7 @@ use super::fixture::{Fixture, LIMITS, Notes, event};
 use super::{assert_fails, assert_refused};
 use crate::model::{Event, FailureKind, Policy};
 use crate::wasm::fallback::Fallback;
-use crate::wasm::{Configured, Limits, Module, Runtime, compile, rewind, spares};
+use crate::wasm::{Configured, Limits, Module, Runtime, encode, rewind, spares};
 
 const IMPORTS: &str = r#"(import "trimtab:policy/host@1.0.0" "random" (func $random (param i32 i32)))
     (import "trimtab:policy/host@1.0.0" "now-ms" (func $now (result i64)))
@@ -36,7 +36,8 @@ fn fixture<'a>(configure: &'a str, body: &'a str) -> Fixture<'a> {
 
 /// On a runtime of its own, so that no other test takes the place of its spare instance.
 pub fn policy_of(runtime: &Runtime, module: Module) -> Configured {
-    Configured::new(runtime.compile(module).unwrap(), "fixture", "{}", LIMITS).unwrap().0
+    let limits = Limits { memory_bytes: 128 << 20, ..LIMITS };
+    Configured::new(runtime.compile(module).unwrap(), "fixture", "{}", limits).unwrap().0
 }
 
 fn report(policy: &Configured, event: &Event, now_ms: u64) -> String {
@@ -122,7 +123,6 @@ fn state_that_cannot_be_put_back_means_a_new_instance() {
     let store = "(i32.store (i32.const 9000) (i32.const 1))";
     for (configure, write) in [
         ("", "(drop (memory.grow (i32.const 1)))"),
-        ("(drop (memory.grow (i32.const 64)))", store),
         ("", "(table.set $table (i32.const 1) (ref.func $report))"),
         ("", "(table.fill $table (i32.const 1) (ref.func $report) (i32.const 1))"),
         ("", "(table.copy $table $table (i32.const 1) (i32.const 0) (i32.const 1))"),
@@ -136,6 +136,39 @@ fn state_that_cannot_be_put_back_means_a_new_instance() {
 }
 
 #[test]
+fn a_memory_of_64_mebibytes_is_rewound_to_its_last_byte_and_a_larger_one_is_replaced() {
+    let runtime = Runtime::new(None).unwrap();
+    let last = "(i32.sub (i32.mul (memory.size) (i32.const 65536)) (i32.const 1))";
+    let body = format!("(if (i32.load8_u {last}) (then unreachable)) (i32.store8 {last} (i32.const 1))");
+    for (pages, is_rewound) in [(1023, true), (1024, false)] {
+        let policy = policy_of(&runtime, fixture(&format!("(drop (memory.grow (i32.const {pages})))"), &body).module());
+        assert_eq!([(); 2].map(|()| report(&policy, &event(), 1)), [""; 2]);
+        assert_eq!(policy.has_spare(), is_rewound);
+    }
+}
+
+#[test]
+fn wasi_is_rewound_unless_a_call_makes_or_drops_a_handle() {
+    let imports = r#"(import "wasi:cli/stderr@0.2.3" "get-stderr" (func $stderr (result i32)))
+        (import "wasi:io/streams@0.2.3" "[method]output-stream.write" (func $write (param i32 i32 i32 i32)))
+        (import "wasi:io/streams@0.2.3" "[resource-drop]output-stream" (func $close (param i32)))"#;
+    let (items, configure) = ("(global $stream (mut i32) (i32.const 0))", "(global.set $stream (call $stderr))");
+    let write = "(call $write (global.get $stream) (i32.const 256) (global.get $length) (i32.const 9000))";
+    let runtime = Runtime::new(None).unwrap();
+    for (then, reasons) in [
+        ("", vec![]),
+        ("(call $close (global.get $stream))", vec![Fallback::Handles]),
+        ("(drop (call $stderr))", vec![Fallback::Handles]),
+    ] {
+        let body = &format!("{write} {then}");
+        let fixture = Fixture { imports, items, configure, body, text: "line", ..Fixture::default() };
+        let policy = policy_of(&runtime, fixture.module());
+        assert_eq!([(); 3].map(|()| report(&policy, &event(), 1)), ["line"; 3]);
+        assert_eq!(policy.fallbacks.reasons(), reasons, "{then}");
+    }
+}
+
+#[test]
 fn each_fallback_is_noted_with_its_reason() {
     let runtime = Runtime::new(None).unwrap();
     let reasons = |runtime: &Runtime, module| {
@@ -145,16 +178,14 @@ fn each_fallback_is_noted_with_its_reason() {
         policy.fallbacks.reasons()
     };
     let plain = fixture("", "").module();
-    let wasi = r#"(import "wasi:random/random@0.2.3" "get-random-u64" (func (result i64)))"#;
     let relaxed = "(drop (i8x16.relaxed_swizzle (v128.const i64x2 0 0) (v128.const i64x2 0 0)))";
     let most_locals = format!("(func (local {}))", "i32 ".repeat(50_000));
     for (module, reason) in [
-        (Module::new(compile::as_component(plain.bytes()).unwrap().into()), Fallback::Component),
-        (Fixture { imports: wasi, ..Fixture::default() }.module(), Fallback::Imports),
+        (Module::new(encode::component(plain.bytes()).unwrap().into_owned().into()), Fallback::Component),
         (fixture("", "(data.drop $passive)").module(), Fallback::Instructions),
         (fixture("", relaxed).module(), Fallback::Instructions),
         (Fixture { items: &most_locals, ..Fixture::default() }.module(), Fallback::Rewrite),
-        (fixture("(drop (memory.grow (i32.const 64)))", "").module(), Fallback::LargeMemory),
+        (fixture("(drop (memory.grow (i32.const 1024)))", "").module(), Fallback::LargeMemory),
         (fixture("(drop (call $now))", "").module(), Fallback::StartUp),
         (fixture("", "(drop (memory.grow (i32.const 1)))").module(), Fallback::Grew),
         (fixture("", "(unreachable)").module(), Fallback::Failed),
@@ -223,11 +254,11 @@ fn a_trap_reads_the_same_in_a_new_instance() {
 #[test]
 fn no_module_can_claim_that_it_rewinds_itself() {
     let runtime = Runtime::new(None).unwrap();
-    let claimant = rewind::instrumented(Fixture::default().module().bytes()).unwrap();
-    assert_refused(runtime.compile(Module::new(claimant.clone().into())), "a name that trimtab keeps for itself");
-    let policy = policy_of(&runtime, Module::new(compile::as_component(&claimant).unwrap().into()));
-    report(&policy, &event(), 1);
-    assert!(!policy.has_spare());
+    let core = Fixture { items: r#"(func (export "trimtab-rewind"))"#, ..Fixture::default() }.module();
+    let component = rewind::instrumented(&encode::component(Fixture::default().module().bytes()).unwrap()).unwrap();
+    for claimant in [core, Module::new(component.into())] {
+        assert_refused(runtime.compile(claimant), "a name that trimtab keeps for itself");
+    }
 }
 
 #[test]

@@ -25,6 +25,10 @@ pub fn configure_export(component: &Component) -> Result<Option<ComponentExportI
     export::<(&str,), Fallible<String>>(component, "setup", "configure")
 }
 
+pub fn dispatch_export(component: &Component) -> Result<Option<ComponentExportIndex>, ExportError> {
+    export::<(&str, &[&str]), Fallible<Vec<String>>>(component, "dispatcher", "dispatch")
+}
+
 pub fn role_export(component: &Component, role: Role) -> Result<Option<ComponentExportIndex>, ExportError> {
     match role {
         Role::Predicate => export::<(EventView<'_>,), Fallible<predicate::Verdict>>(component, "predicate", "filter"),

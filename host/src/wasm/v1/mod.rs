@@ -1,6 +1,7 @@
 //! Version 1 of the interface. Its generated types go no further than this module.
 
 mod bindings;
+pub mod dispatch;
 mod exports;
 mod imports;
 mod names;
@@ -9,7 +10,7 @@ mod results;
 mod reviews;
 mod views;
 
-pub use exports::{INTERFACE, PACKAGE, configure_export, role_export};
+pub use exports::{INTERFACE, PACKAGE, configure_export, dispatch_export, role_export};
 pub use imports::add_to_linker;
 pub use names::{oversized, short};
 pub use parser::{Parser, charge_actions, clipped, numbered};

@@ -1,5 +1,6 @@
 //! The arguments and results of validators, mutators and converters.
 
+use serde::Deserialize;
 use serde_json::Value;
 use wasmtime::component::{ComponentType, Lift, Lower};
 
@@ -68,22 +69,25 @@ impl<'a> RequestView<'a> {
     }
 }
 
-#[derive(ComponentType, Lift)]
+#[derive(ComponentType, Lift, Default, Deserialize)]
 #[component(record)]
+#[serde(default, deny_unknown_fields)]
 pub struct RawCause {
     field: String,
     message: String,
 }
 
-#[derive(ComponentType, Lift)]
+#[derive(ComponentType, Lift, Default, Deserialize)]
 #[component(record)]
+#[serde(default, deny_unknown_fields)]
 pub struct RawDenial {
     message: String,
     causes: Vec<RawCause>,
 }
 
-#[derive(ComponentType, Lift)]
+#[derive(ComponentType, Lift, Default, Deserialize)]
 #[component(record)]
+#[serde(default, deny_unknown_fields)]
 pub struct RawRuling {
     denial: Option<RawDenial>,
     warnings: Vec<String>,
@@ -92,8 +96,8 @@ pub struct RawRuling {
 #[derive(ComponentType, Lift)]
 #[component(record)]
 pub struct RawMutation {
-    object: String,
-    warnings: Vec<String>,
+    pub(super) object: String,
+    pub(super) warnings: Vec<String>,
 }
 
 /// The API server puts each into a header, and drops one that has a control character.
