@@ -1,12 +1,8 @@
 //! Status conditions.
 
-use crate::{Error, Object, Result, Timestamp, json};
+use trimtab_logic::condition;
 
-// The limits and patterns below are those that `metav1.Condition` puts in the schema of a CRD:
-// https://github.com/kubernetes/apimachinery/blob/v0.34.0/pkg/apis/meta/v1/types.go
-const LONGEST_TYPE: usize = 316;
-const LONGEST_REASON: usize = 1024;
-const LONGEST_MESSAGE: usize = 32768;
+use crate::{Error, Object, Result, Timestamp, json};
 
 /// One entry of `status.conditions`. The host keeps `lastTransitionTime` and `observedGeneration`.
 ///
@@ -88,14 +84,7 @@ impl Condition {
     /// ```
     #[must_use]
     pub fn into_valid(mut self) -> Self {
-        if !is_reason(&self.reason) {
-            // However long the reason is, the message keeps half of the room.
-            let original = &self.reason[..self.reason.floor_char_boundary(LONGEST_MESSAGE / 2)];
-            let separator = if original.is_empty() || self.message.is_empty() { "" } else { ": " };
-            self.message = [original, separator, &self.message].concat();
-            self.reason = camel_case(original);
-        }
-        self.message.truncate(self.message.floor_char_boundary(LONGEST_MESSAGE));
+        condition::make_valid(&mut self.reason, &mut self.message);
         self
     }
 
@@ -108,44 +97,8 @@ impl Condition {
     /// assert!(Condition::validate_type("Backed up").is_err());
     /// ```
     pub fn validate_type(name: &str) -> Result<()> {
-        let is_label = |label| is_word(label, |c| c.is_ascii_lowercase() || c.is_ascii_digit(), "-");
-        let is_name = |name| is_word(name, |c| c.is_ascii_alphanumeric(), "-_.");
-        let fits = match name.split_once('/') {
-            Some((domain, name)) => domain.split('.').all(is_label) && is_name(name),
-            None => is_name(name),
-        };
-        if fits && name.len() <= LONGEST_TYPE {
-            return Ok(());
-        }
-        Err(Error::permanent(format_args!(
-            "`{name}` is not a condition type: use letters and digits with `-`, `_` or `.` between them, after an \
-             optional prefix such as `example.com/`, and at most {LONGEST_TYPE} in all"
-        )))
+        condition::validate_type(name).map_err(Error::permanent)
     }
-}
-
-/// Whether `text` has only plain characters, with `joiners` between them.
-fn is_word(text: &str, is_plain: fn(char) -> bool, joiners: &str) -> bool {
-    text.starts_with(is_plain) && text.ends_with(is_plain) && text.chars().all(|c| is_plain(c) || joiners.contains(c))
-}
-
-fn is_reason(text: &str) -> bool {
-    text.len() <= LONGEST_REASON
-        && text.starts_with(|c: char| c.is_ascii_alphabetic())
-        && is_word(text, |c| c.is_ascii_alphanumeric() || c == '_', ",:")
-}
-
-fn camel_case(text: &str) -> String {
-    let mut reason = String::new();
-    for word in text.trim_start_matches(|c: char| !c.is_ascii_alphabetic()).split(|c: char| !c.is_ascii_alphanumeric())
-    {
-        if let Some((first, rest)) = word.split_at_checked(1) {
-            reason.push_str(&first.to_ascii_uppercase());
-            reason.push_str(rest);
-        }
-    }
-    reason.truncate(LONGEST_REASON);
-    if reason.is_empty() { "Unspecified".into() } else { reason }
 }
 
 impl Object {
@@ -188,48 +141,5 @@ impl Object {
             "lastTransitionTime": condition.last_transition_time,
         }));
         self.with("status.conditions", entries)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn any_reason_becomes_valid_and_the_message_keeps_the_original() {
-        let (longest, too_long) = ("A".repeat(1024), "A".repeat(1025));
-        for (given, reason, message) in [
-            ("a", "a", "Why"),
-            ("Disk:Full,Slow_", "Disk:Full,Slow_", "Why"),
-            (&longest, &longest, "Why"),
-            (&too_long, &longest, &format!("{too_long}: Why")),
-            ("", "Unspecified", "Why"),
-            ("Full:", "Full", "Full:: Why"),
-            ("_full", "Full", "_full: Why"),
-            ("Full\n", "Full", "Full\n: Why"),
-            ("503 from the gateway", "FromTheGateway", "503 from the gateway: Why"),
-            ("503", "Unspecified", "503: Why"),
-            ("満杯", "Unspecified", "満杯: Why"),
-        ] {
-            let valid = Condition::no("Ready", given).with_message("Why").into_valid();
-            assert_eq!(valid, Condition::no("Ready", reason).with_message(message));
-        }
-    }
-
-    #[test]
-    fn long_text_is_cut_between_characters() {
-        let valid = Condition::no("Ready", "満".repeat(20_000)).with_message("杯".repeat(20_000)).into_valid();
-        assert!((32_766..=32_768).contains(&valid.message.len()));
-        assert!(valid.message.starts_with('満') && valid.message.ends_with('杯'));
-    }
-
-    #[test]
-    fn a_type_is_a_qualified_name() {
-        for name in ["R", "9", "Rolled_out.v-2", "a-1.example.com/Ready", &"A".repeat(316)] {
-            assert_eq!(Condition::validate_type(name), Ok(()));
-        }
-        for name in ["", "Ready ", "-a", "a_", "/a", "a/", "a/b/c", "Example.com/a", "a..b/c", "é", &"A".repeat(317)] {
-            assert!(Condition::validate_type(name).is_err(), "{name}");
-        }
     }
 }

@@ -4,6 +4,7 @@ use std::fmt;
 
 #[cfg(not(target_arch = "wasm32"))]
 use crate::fake::Backend;
+use crate::logic::sure;
 #[cfg(target_arch = "wasm32")]
 use crate::wasm::Backend;
 use crate::{Changes, Error, Key, Kind, Object, Progress, Query, Refusal, Result, Setup, Timestamp};
@@ -100,7 +101,7 @@ impl Context {
     /// Whether the reconciled object is terminating or [released](Self::released), so that nothing should be made
     /// for it. For reconcilers only.
     pub fn is_leaving(&self, object: &Object) -> bool {
-        object.is_terminating() || self.released()
+        sure(trimtab_logic::Object::is_leaving(object, || Ok(self.released())))
     }
 
     /// How far this key's call of that id has come. For reconcilers only.

@@ -8,7 +8,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::{CallRecord, Interval, Kind, MicroTime, Object, Quantity, Selector, Timestamp};
+use crate::{Interval, Kind, MicroTime, Object, Quantity, Selector, Timestamp};
 
 /// A CustomResourceDefinition, for [`Policy::crds`](crate::Policy::crds). `trimtab crd` prints it.
 ///
@@ -306,7 +306,6 @@ has_schema!(Quantity, {
     "x-kubernetes-int-or-string": true,
     "pattern": r"^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$",
 });
-has_schema!(CallRecord, {"type": "object", "x-kubernetes-preserve-unknown-fields": true});
 has_schema!(Object, {
     "type": "object",
     "x-kubernetes-embedded-resource": true,

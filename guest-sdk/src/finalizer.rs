@@ -1,5 +1,7 @@
 //! Cleaning up before an object goes.
 
+use trimtab_logic::finalizer;
+
 use crate::{Context, Object, Plan, Result};
 
 /// A finalizer and its life cycle. The policy must be handed `metadata.finalizers`.
@@ -58,16 +60,12 @@ impl<'a> Finalizer<'a> {
         live: impl FnOnce() -> Result<Plan>,
         cleanup: impl FnOnce() -> Result<Cleanup>,
     ) -> Result<Plan> {
-        let held = object.has_finalizer(self.0);
-        Ok(match (held, cx.is_leaving(object)) {
-            (true, false) => live()?,
-            (false, false) => Plan::new().add_finalizer(object, self.0).then(live()?),
-            (false, true) => Plan::new(),
-            (true, true) if cx.released() => Plan::new().remove_finalizer(object, self.0),
-            (true, true) => match cleanup()? {
-                Cleanup::Done(plan) => Plan::new().then(plan).remove_finalizer(object, self.0),
-                Cleanup::Pending(plan) => plan,
-            },
-        })
+        let cleanup = || {
+            Ok(match cleanup()? {
+                Cleanup::Done(plan) => finalizer::Cleanup::Done(plan),
+                Cleanup::Pending(plan) => finalizer::Cleanup::Pending(plan),
+            })
+        };
+        finalizer::guard(object, self.0, || Ok(cx.released()), live, cleanup)
     }
 }

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::{Mutex, PoisonError};
 
 use serde::{Deserialize, Deserializer};
+use trimtab_logic::group;
 
 /// A kind as a manifest names it. [`kinds`](crate::kinds) has the common ones.
 ///
@@ -56,10 +57,6 @@ impl Kind {
     pub fn is_named_by(self, api_version: &str, name: &str) -> bool {
         self.name == name && self.group() == group(api_version)
     }
-}
-
-fn group(api_version: &str) -> &str {
-    api_version.rfind('/').map_or("", |slash| &api_version[..slash])
 }
 
 impl fmt::Display for Kind {

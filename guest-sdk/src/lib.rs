@@ -61,6 +61,7 @@ mod http;
 mod json;
 mod key;
 pub mod kinds;
+mod logic;
 mod metric;
 mod needs;
 mod object;

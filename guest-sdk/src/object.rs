@@ -169,7 +169,7 @@ impl Object {
     }
 
     #[track_caller]
-    fn set(mut self, path: &str, value: Value) -> Self {
+    pub(crate) fn set(mut self, path: &str, value: Value) -> Self {
         let names = match json::names(path, false) {
             Ok(names) => names,
             Err(error) => panic!("{error}"),
@@ -243,6 +243,10 @@ impl Object {
     /// Its `apiVersion` and `kind`.
     pub fn kind(&self) -> Kind {
         self.metadata().kind
+    }
+
+    pub(crate) fn borrowed_kind(&self) -> &Kind {
+        &self.metadata().kind
     }
 
     /// Its namespace and name.

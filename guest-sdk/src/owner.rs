@@ -1,13 +1,11 @@
 //! Owner references, and the walks along them.
 
-use std::collections::BTreeSet;
-
 use serde::{Deserialize, Serialize};
+use trimtab_logic::children::{self, Change};
+use trimtab_logic::owner::{self, Owned};
+use trimtab_logic::{Reference, walk};
 
-use crate::{Context, Error, Kind, Object, Plan, Query, Result, json};
-
-/// No real chain is half as long.
-const LONGEST_CHAIN: usize = 16;
+use crate::{Context, Kind, Object, Plan, Result, json};
 
 /// One entry of `metadata.ownerReferences`.
 ///
@@ -46,30 +44,39 @@ impl OwnerReference {
     /// If `owner` was not read from the cluster: the garbage collector would delete the dependent.
     #[track_caller]
     pub fn to(owner: &Object) -> Self {
-        assert!(!owner.uid().is_empty(), "{owner} has no UID, so it cannot be an owner");
-        let (api_version, kind) = (owner.kind().api_version().into(), owner.kind().name().into());
-        Self { api_version, kind, name: owner.name().into(), uid: owner.uid().into(), ..Self::default() }
+        Self::from_borrowed(Reference::to(stored(owner)))
     }
 
     /// A reference with `controller` and `blockOwnerDeletion`. It panics as [`to`](Self::to) does.
     #[track_caller]
     pub fn controlling(owner: &Object) -> Self {
-        Self { controller: Some(true), block_owner_deletion: Some(true), ..Self::to(owner) }
+        Self::from_borrowed(Reference::controlling(stored(owner)))
     }
 
     /// Whether it controls.
     pub fn is_controller(&self) -> bool {
-        self.controller == Some(true)
+        self.borrowed().is_controller()
     }
 
     /// Whether it names this kind, in any version.
     pub fn is_of(&self, kind: Kind) -> bool {
-        kind.is_named_by(&self.api_version, &self.kind)
+        self.borrowed().is_of(&kind)
     }
 
     /// Whether it names this very object.
     pub fn is_to(&self, owner: &Object) -> bool {
-        self.uid == owner.uid() && self.name == owner.name() && self.is_of(owner.kind())
+        self.borrowed().is_to(owner)
+    }
+
+    pub(crate) fn borrowed(&self) -> Reference<&str> {
+        let Self { api_version, kind, name, uid, controller, block_owner_deletion } = self;
+        Reference { api_version, kind, name, uid, controller: *controller, block_owner_deletion: *block_owner_deletion }
+    }
+
+    fn from_borrowed(reference: Reference<&str>) -> Self {
+        let Reference { api_version, kind, name, uid, controller, block_owner_deletion } = reference;
+        let [api_version, kind, name, uid] = [api_version, kind, name, uid].map(String::from);
+        Self { api_version, kind, name, uid, controller, block_owner_deletion }
     }
 
     pub(crate) fn read(entry: &str) -> Self {
@@ -90,6 +97,12 @@ impl OwnerReference {
     }
 }
 
+#[track_caller]
+fn stored(owner: &Object) -> &Object {
+    assert!(!owner.uid().is_empty(), "{owner} has no UID, so it cannot be an owner");
+    owner
+}
+
 /// Which owner references a walk follows. As a setting it is `controller` or `all`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -103,8 +116,11 @@ pub enum Follow {
 }
 
 impl Follow {
-    pub(crate) fn from(self, object: &Object) -> impl Iterator<Item = &OwnerReference> {
-        object.owners().iter().filter(move |reference| self == Self::All || reference.is_controller())
+    pub(crate) fn shared(self) -> owner::Follow {
+        match self {
+            Self::Controller => owner::Follow::Controller,
+            Self::All => owner::Follow::All,
+        }
     }
 }
 
@@ -125,28 +141,28 @@ impl Object {
     #[must_use]
     #[track_caller]
     pub fn owned_by(self, owner: &Object) -> Self {
-        let namespace = self.namespace().or(owner.namespace()).map(str::to_owned);
-        let mut child = self.with("metadata.namespace", namespace).with_owner(OwnerReference::controlling(owner));
-        child.owner_is_terminating = owner.is_terminating();
+        let Owned { namespace, references, is_left_out } = Owned::by(stored(owner), &self);
+        let (namespace, references) = (json!(namespace), json!(references));
+        let mut child = self.set("metadata.namespace", namespace).set("metadata.ownerReferences", references);
+        child.owner_is_terminating = is_left_out;
         child
     }
 
     /// Appends an owner reference, in place of any with the same UID.
     #[must_use]
     pub fn with_owner(self, reference: OwnerReference) -> Self {
-        let others = self.owners().iter().filter(|other| other.uid != reference.uid);
-        let owners: Vec<_> = others.chain([&reference]).cloned().collect();
-        self.with("metadata.ownerReferences", owners)
+        let references = json!(owner::references_with(&self, reference.borrowed()));
+        self.set("metadata.ownerReferences", references)
     }
 
     /// The owner reference that controls.
     pub fn controller(&self) -> Option<&OwnerReference> {
-        Follow::Controller.from(self).next()
+        self.owners().iter().find(|reference| reference.is_controller())
     }
 
     /// Whether `owner` is its controller.
     pub fn is_controlled_by(&self, owner: &Object) -> bool {
-        self.controller().is_some_and(|reference| reference.is_to(owner))
+        owner::is_controlled_by(self, owner)
     }
 }
 
@@ -173,61 +189,20 @@ impl Context {
 
     /// Every object of `kind` above this one, nearest first.
     pub fn ancestors(&self, object: &Object, kind: Kind, follow: Follow) -> Result<Vec<Object>> {
-        walk(object, kind, &|dependent| {
-            let mut owners = Vec::new();
-            for reference in follow.from(dependent) {
-                let mut kinds = [kind].into_iter().chain(self.setup.readable_beside(dependent));
-                if let Some(kind) = kinds.find(|kind| reference.is_of(*kind)) {
-                    let owner = self.get(kind, dependent.key().sibling(&reference.name))?;
-                    owners.extend(owner.filter(|owner| reference.is_to(owner)));
-                }
-            }
-            Ok(owners)
-        })
+        walk::ancestors(self, object, &kind, follow.shared())
     }
 
     /// The objects of `kind` that `owner` controls.
     pub fn children(&self, owner: &Object, kind: Kind) -> Result<Vec<Object>> {
-        self.dependents(owner, kind, Follow::Controller)
+        walk::dependents(self, owner, &kind, owner::Follow::Controller)
     }
 
     /// Every object of `kind` below `owner`, nearest first. It does not look below those. It searches every
     /// cached kind, and so passes through none with `cache: false`; [`children`](Self::children) searches one.
     /// [`Search::below`](crate::Search::below) walks on below them, and in the host.
     pub fn descendants(&self, owner: &Object, kind: Kind, follow: Follow) -> Result<Vec<Object>> {
-        let is_link = |other: &Kind| *other != kind && !self.setup.uncached.contains(other);
-        walk(owner, kind, &|above| {
-            let mut below = Vec::new();
-            if above.kind() != kind || above.uid() == owner.uid() {
-                for kind in [kind].into_iter().chain(self.setup.readable_beside(above).filter(is_link)) {
-                    below.extend(self.dependents(above, kind, follow)?);
-                }
-            }
-            Ok(below)
-        })
+        walk::descendants(self, owner, &kind, follow.shared())
     }
-
-    fn dependents(&self, owner: &Object, kind: Kind, follow: Follow) -> Result<Vec<Object>> {
-        let mut found = self.find(kind, Query::owned_by(owner))?;
-        found.retain(|object| follow.from(object).any(|reference| reference.is_to(owner)));
-        Ok(found)
-    }
-}
-
-/// The objects of `kind` that repeated steps reach, breadth first and each once.
-fn walk(start: &Object, kind: Kind, step: &dyn Fn(&Object) -> Result<Vec<Object>>) -> Result<Vec<Object>> {
-    let mut seen = BTreeSet::new();
-    seen.insert(start.uid().to_owned());
-    let (mut found, mut level) = (Vec::new(), step(start)?);
-    for _ in 0..LONGEST_CHAIN {
-        for object in std::mem::take(&mut level) {
-            if seen.insert(object.uid().to_owned()) {
-                level.extend(step(&object)?);
-                found.extend((object.kind() == kind).then_some(object));
-            }
-        }
-    }
-    Ok(found)
 }
 
 impl Plan {
@@ -260,27 +235,13 @@ impl Plan {
         kinds: impl IntoIterator<Item = Kind>,
         wanted: impl IntoIterator<Item = Object>,
     ) -> Result<Self> {
-        if cx.is_leaving(owner) {
-            return Ok(self);
-        }
-        let mut kept = BTreeSet::new();
-        for child in wanted {
-            let child = child.owned_by(owner);
-            if let Some(existing) = cx.get(child.kind(), child.key())? {
-                if !existing.is_controlled_by(owner) {
-                    return Err(Error::new(format_args!("{existing} exists and does not belong to {owner}")));
-                }
-                kept.insert(existing.uid().to_owned());
-            }
-            self = self.apply(child);
-        }
-        for kind in kinds {
-            for child in cx.children(owner, kind)? {
-                if !child.is_terminating() && !kept.contains(child.uid()) {
-                    self = self.delete(&child);
-                }
-            }
-        }
+        children::converge(cx, owner, kinds, wanted, |change| {
+            let plan = std::mem::take(&mut self);
+            self = match change {
+                Change::Apply(child) => plan.apply(child),
+                Change::Delete(child) => plan.delete(&child),
+            };
+        })?;
         Ok(self)
     }
 }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
+use trimtab_logic::{Urgency, status};
 
 use crate::{Action, Apply, Call, Condition, Context, Delete, Error, Notice, Object, Patch, Request, Target};
 
@@ -19,6 +20,17 @@ pub enum Outcome {
     Retry(String),
     /// A failure, not tried again until something changes.
     GiveUp(String),
+}
+
+impl Outcome {
+    fn urgency(&self) -> Urgency {
+        match self {
+            Self::Done => Urgency::Done,
+            Self::RequeueAfter(delay) => Urgency::RequeueAfter(*delay),
+            Self::Retry(_) => Urgency::Retry,
+            Self::GiveUp(_) => Urgency::GiveUp,
+        }
+    }
 }
 
 /// Actions and an outcome. The host checks them all against the manifest, then applies them in order, leaving out
@@ -87,11 +99,8 @@ impl Plan {
     /// let plan = Plan::new().set_status(&db, json!({"lag": {"b": 2}}));
     /// assert_eq!(plan.patched(&db)["status"], json!({"lag": {"b": 2}, "phase": "Up"}));
     /// ```
-    pub fn set_status(self, object: &Object, mut members: Value) -> Self {
-        for (name, wanted) in members.as_object_mut().into_iter().flatten() {
-            null_the_rest(wanted, &object["status"][name]);
-        }
-        self.patch(Patch::merge(object, json!({"status": members})).status())
+    pub fn set_status(self, object: &Object, members: Value) -> Self {
+        self.patch(Patch::merge(object, status::patch(members, |name| &object["status"][name])).status())
     }
 
     /// [`set_status`](Self::set_status), but refused atomically, and planned anew, if the object changed since this
@@ -190,13 +199,7 @@ impl Plan {
     }
 
     fn ending(self, next: Outcome) -> Self {
-        let outcome = match (self.outcome, next) {
-            (Outcome::RequeueAfter(one), Outcome::RequeueAfter(other)) => Outcome::RequeueAfter(one.min(other)),
-            (first @ Outcome::Retry(_), _) | (first, Outcome::Done) => first,
-            (first @ Outcome::GiveUp(_), Outcome::RequeueAfter(_)) => first,
-            (_, next) => next,
-        };
-        Self { outcome, ..self }
+        if next.urgency().replaces(self.outcome.urgency()) { Self { outcome: next, ..self } } else { self }
     }
 
     /// Appends another plan, and takes the more urgent outcome. Whether it keeps going stays as this one has it.
@@ -246,14 +249,5 @@ impl Plan {
 impl From<Error> for Plan {
     fn from(error: Error) -> Self {
         if error.is_permanent() { Self::new().give_up(error.to_string()) } else { Self::new().retry(error.to_string()) }
-    }
-}
-
-/// Turns `wanted` into a merge patch that also removes whatever else `current` has.
-fn null_the_rest(wanted: &mut Value, current: &Value) {
-    if let (Value::Object(wanted), Value::Object(current)) = (wanted, current) {
-        for (name, below) in current {
-            null_the_rest(wanted.entry(name).or_insert(Value::Null), below);
-        }
     }
 }

@@ -163,9 +163,7 @@ impl Setup {
 
     /// The readable kinds that the manifest does not bound to other namespaces than the object's.
     pub fn readable_beside(&self, object: &Object) -> impl Iterator<Item = Kind> {
-        let allows = |bound: &Vec<String>| {
-            bound.is_empty() || object.namespace().is_none_or(|ours| bound.iter().any(|name| name == ours))
-        };
+        let allows = |bound: &Vec<String>| trimtab_logic::walk::allows(bound, object.namespace());
         let is_near = move |index: &usize| self.namespaces.get(*index).is_none_or(allows);
         (0..self.readable.len()).filter(is_near).map(|index| self.readable[index])
     }

@@ -1,9 +1,11 @@
 //! Writes that the API server refused, and how a plan reports them.
 
 use std::fmt;
-use std::time::Duration;
 
-use crate::{Action, Apply, Condition, Context, Delete, Patch, Plan, Target};
+use trimtab_logic::refusal::{self, Address, Decision, Ending, Write};
+
+use crate::logic::sure;
+use crate::{Action, Apply, Condition, Context, Delete, Key, Kind, Patch, Plan, Target};
 
 /// A write that the API server refused.
 ///
@@ -30,42 +32,6 @@ impl Refusal {
     /// A refusal, for tests.
     pub fn new(target: impl Into<Target>, code: u16, reason: impl Into<String>, message: impl Into<String>) -> Self {
         Self { target: target.into(), code, reason: reason.into(), message: message.into() }
-    }
-
-    /// Whether this may be what became of `action`.
-    fn concerns(&self, action: &Action) -> bool {
-        match action {
-            Action::Apply(Apply { object, .. }) | Action::Create(object) => {
-                self.target == object.into() || self.generated_by(action).is_some()
-            }
-            Action::Patch(Patch { target, .. })
-            | Action::Delete(Delete { target, .. })
-            | Action::Evict(target)
-            | Action::SetCondition(target, _)
-            | Action::AddFinalizer(target, _)
-            | Action::RemoveFinalizer(target, _) => self.target == *target,
-            _ => false,
-        }
-    }
-
-    /// The `generateName` of `action`, if the refused name may have come from it.
-    fn generated_by<'a>(&self, action: &'a Action) -> Option<&'a str> {
-        let Action::Create(object) = action else { return None };
-        let prefix = object["metadata"]["generateName"].as_str()?;
-        // A long prefix is cut to make room for five random characters.
-        let name = self.target.key.name();
-        let stem = name.get(..name.len().saturating_sub(5))?;
-        let fits = name.starts_with(prefix) || name.len() == 63 && prefix.starts_with(stem);
-        (fits && self.target.kind == object.kind() && self.target.key.namespace() == object.namespace())
-            .then_some(prefix)
-    }
-
-    /// A generated name is new on each try, and would make each try rewrite the condition.
-    fn steady_text(&self, actions: &[Action]) -> String {
-        match actions.iter().find_map(|action| self.generated_by(action)) {
-            Some(prefix) => self.to_string().replace(self.target.key.name(), &format!("{prefix}*")),
-            None => self.to_string(),
-        }
     }
 }
 
@@ -97,35 +63,47 @@ impl Plan {
     /// ```
     pub fn set_condition_or_refusal(mut self, cx: &Context, target: impl Into<Target>, condition: Condition) -> Self {
         let (target, refusals) = (target.into(), cx.refusals());
-        if refusals.is_empty() {
-            return Self { keep_going: false, ..self }.set_condition(target, condition);
+        let refused = Vec::from_iter(
+            refusals.iter().map(|it| refusal::Refusal { address: at(&it.target), message: &it.message }),
+        );
+        let writes = self.actions.iter().map(write);
+        let Decision { report, ending } =
+            sure(refusal::decide(at(&target), writes, self.keep_going, &refused, |_| Ok(())));
+        if let Some((place, message)) = report {
+            let report = Condition::no(&*condition.name, refusal::REASON).with_message(message);
+            self.actions.insert(place, Action::SetCondition(target.clone(), report));
         }
-        let mut texts: Vec<_> = refusals.iter().map(|refusal| refusal.steady_text(&self.actions)).collect();
-        texts.dedup();
-        let report = Condition::no(&*condition.name, "WriteRefused").with_message(texts.join("; "));
-        // What was refused on `target` may be this very condition, which must then hold up nothing else.
-        let was_refused = |action: &Action| {
-            refusals.iter().any(|refusal| refusal.concerns(action) && (refusal.target != target || sets_status(action)))
-        };
-        let place = self.actions.iter().position(was_refused).unwrap_or(self.actions.len());
-        let may_be_the_condition = refusals.iter().all(|refusal| refusal.target == target);
-        let must_keep_going = self.keep_going && self.actions.iter().any(|action| refusals[0].concerns(action));
-        self.actions.insert(place, Action::SetCondition(target.clone(), report));
-        // A pass that leaves out a refused condition succeeds, and so ends the key's backoff each time.
-        match (may_be_the_condition, must_keep_going) {
-            (true, false) => Self { keep_going: false, ..self }.set_condition(target, condition),
-            (true, true) => self.requeue_after(Duration::from_secs(10)),
-            // The timer counts only if nothing is refused this time, and brings the pass that clears the condition.
-            (false, _) => self.requeue_after(Duration::ZERO),
+        match ending {
+            Ending::SetCondition => Self { keep_going: false, ..self }.set_condition(target, condition),
+            Ending::RequeueAfter(delay) => self.requeue_after(delay),
         }
     }
 }
 
-fn sets_status(action: &Action) -> bool {
-    match action {
-        Action::Apply(Apply { subresource, .. }) | Action::Patch(Patch { subresource, .. }) => {
-            subresource.as_deref() == Some("status")
+fn address(kind: Kind, key: &Key) -> Address<'_> {
+    Address { name: key.name(), namespace: key.namespace(), kind: kind.name(), api_version: kind.api_version() }
+}
+
+fn at(target: &Target) -> Address<'_> {
+    address(target.kind, &target.key)
+}
+
+fn write(action: &Action) -> Option<Write<'_>> {
+    let is_status = |subresource: &Option<String>| subresource.as_deref() == Some("status");
+    let (address, prefix, sets_status) = match action {
+        Action::Apply(Apply { object, subresource, .. }) => {
+            (address(object.kind(), object.key()), None, is_status(subresource))
         }
-        _ => matches!(action, Action::SetCondition(..)),
-    }
+        Action::Create(object) => {
+            (address(object.kind(), object.key()), object["metadata"]["generateName"].as_str(), false)
+        }
+        Action::Patch(Patch { target, subresource, .. }) => (at(target), None, is_status(subresource)),
+        Action::SetCondition(target, _) => (at(target), None, true),
+        Action::Delete(Delete { target, .. })
+        | Action::Evict(target)
+        | Action::AddFinalizer(target, _)
+        | Action::RemoveFinalizer(target, _) => (at(target), None, false),
+        _ => return None,
+    };
+    Some(Write { address, prefix, sets_status })
 }

@@ -96,6 +96,22 @@ fn is_zero(count: &u32) -> bool {
     *count == 0
 }
 
+/// It allows any field, so that a CRD need not change when a record gains one.
+#[cfg(feature = "crd")]
+impl<T> schemars::JsonSchema for CallRecord<T> {
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "trimtab_sdk::CallRecord".into()
+    }
+
+    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        schemars::json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
+    }
+}
+
 impl<T: Instant> CallRecord<T> {
     /// Whether it was sent and not answered, so the peer may yet act on it.
     pub fn is_in_doubt<A: Attempt>(&self, cx: &A) -> Result<bool, A::Error> {

@@ -146,7 +146,7 @@ impl Backend {
         }
         let owns = |owner: &Object, dependent: &Object| {
             owner.namespace().zip(dependent.namespace()).is_none_or(|(ours, theirs)| ours == theirs)
-                && start.follow.from(dependent).any(|reference| reference.is_to(owner))
+                && start.follow.shared().references_of(dependent).any(|reference| reference.is_to(owner))
         };
         let (mut reached, mut open) = (BTreeSet::new(), vec![&start.object]);
         while let Some(from) = open.pop() {

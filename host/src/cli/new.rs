@@ -17,6 +17,7 @@ use crate::model::Kind;
 static TEMPLATES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/templates");
 /// A link to the SDK's `src` alone, since Cargo does not package a directory that holds a `Cargo.toml`.
 static SDK: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/sdk-src");
+static LOGIC: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/logic-src");
 const WIT: &str = include_str!("../../wit/policy.wit");
 
 #[derive(clap::Args)]
@@ -108,7 +109,7 @@ fn name_of(directory: &Path) -> anyhow::Result<String> {
         "{given:?} cannot name a controller: start with a letter, and use at most 63 letters, digits and inner dashes"
     );
     ensure!(
-        !matches!(&*name, "schemars" | "serde" | "trimtab-sdk"),
+        !matches!(&*name, "schemars" | "serde" | "trimtab-logic" | "trimtab-sdk"),
         "{given:?} is the name of a crate that the project depends on"
     );
     Ok(name)
@@ -139,6 +140,8 @@ fn template(name: &str) -> Files {
 
 fn copy_of_sdk() -> Files {
     let mut files = template("sdk");
+    let logic = files_of(&LOGIC, Path::new("")).into_iter().map(|(path, text)| (Path::new("src").join(path), text));
+    files.extend(logic.chain(template("logic")).map(|(path, text)| (Path::new("logic").join(path), text)));
     for text in files.values_mut() {
         *text = text.replace("@VERSION@", env!("CARGO_PKG_VERSION"));
     }

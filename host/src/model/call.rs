@@ -15,6 +15,7 @@ use super::Key;
 pub type CallHandle = Box<dyn Send>;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Endpoint {
     pub key: Key,
     pub port: u16,
@@ -40,7 +41,7 @@ impl fmt::Display for Peer {
 
 /// PEM text.
 #[derive(Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Tls {
     pub ca: Option<String>,
     pub identity: Option<String>,
@@ -48,7 +49,7 @@ pub struct Tls {
 }
 
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Request {
     pub peer: Peer,
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -6,6 +6,7 @@ mod candidates;
 mod check;
 mod definition;
 mod explain;
+mod fake;
 mod fidelity;
 mod keys;
 mod kubeconfig;

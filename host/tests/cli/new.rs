@@ -20,7 +20,9 @@ fn the_sdk_is_a_copy_a_path_or_a_git_url() {
         scratch.run(&format!("new {name}{flags}")).succeeds();
         let manifest = fs::read_to_string(scratch.path(name).join("Cargo.toml")).unwrap();
         assert!(manifest.contains(&format!("trimtab-sdk = {{ {dependency}, ")), "{manifest}");
-        assert_eq!(scratch.path(name).join("sdk/src/lib.rs").exists(), name == "copy");
+        for copied in ["sdk/src/lib.rs", "sdk/logic/Cargo.toml", "sdk/logic/src/lib.rs"] {
+            assert_eq!(scratch.path(name).join(copied).exists(), name == "copy");
+        }
     }
 }
 

@@ -6,6 +6,7 @@ mod laws;
 mod layering;
 mod limits;
 mod native;
+mod parity;
 mod parsers;
 mod plans;
 mod queries;

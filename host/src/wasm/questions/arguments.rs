@@ -7,7 +7,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use super::draft::Draft;
 use super::object::{Document, check_key, check_kind};
 use crate::model::{Failure, FailureKind, Key, Kind, Target, scan};
-use crate::wasm::v1::{Parser, numbered, short};
+use crate::wasm::v1::{Parser, count_actions, numbered, short};
 
 pub fn invalid(message: impl Into<String>) -> Failure {
     Failure::new(FailureKind::Invalid, message)
@@ -124,6 +124,8 @@ impl<'a> Arguments<'a> {
     /// All that are left. Its actions are checked only when the policy returns them.
     pub fn plan(mut self) -> Result<Draft<'a>, Failure> {
         let head = self.parse("the head of a plan")?;
-        Ok(Draft::new(head, self.all[self.taken..].iter().map(|action| action.as_str().into()).collect()))
+        let actions = &self.all[self.taken..];
+        count_actions(actions.len())?;
+        Ok(Draft::new(head, actions.iter().map(|action| action.as_str().into()).collect()))
     }
 }

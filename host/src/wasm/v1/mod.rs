@@ -13,7 +13,7 @@ mod views;
 pub use exports::{INTERFACE, PACKAGE, configure_export, dispatch_export, role_export};
 pub use imports::add_to_linker;
 pub use names::{oversized, short};
-pub use parser::{Parser, charge_actions, clipped, numbered};
+pub use parser::{Parser, charge_actions, clipped, count_actions, numbered};
 pub use results::{keys, plan, verdict};
 pub use reviews::{RequestView, conversion, mutation, ruling};
 pub use views::{EventView, Fallible, KeyView};

@@ -28,11 +28,16 @@ pub fn numbered(item: &str, index: usize) -> impl Fn(Failure) -> Failure {
     move |cause| Failure::new(cause.kind, format!("{item} {}: {}", index + 1, cause.message))
 }
 
-/// Takes the length of the text of each of a plan's actions.
-pub fn charge_actions(lengths: impl ExactSizeIterator<Item = usize>) -> Result<(), Failure> {
-    if lengths.len() > limits::ACTIONS_PER_PLAN {
+pub fn count_actions(count: usize) -> Result<(), Failure> {
+    if count > limits::ACTIONS_PER_PLAN {
         return Err(oversized("the plan", limits::ACTIONS_PER_PLAN, "actions"));
     }
+    Ok(())
+}
+
+/// Takes the length of the text of each of a plan's actions.
+pub fn charge_actions(lengths: impl ExactSizeIterator<Item = usize>) -> Result<(), Failure> {
+    count_actions(lengths.len())?;
     Ok(scheduler::charge(COPIES * lengths.map(|length| BYTES_PER_ACTION + length).sum::<usize>())?)
 }
 

@@ -38,6 +38,7 @@ const TESTS: &[(&str, &[&str])] = &[
     ("Objects read with `cache: false`", &["questions_past_a_limit_end_the_call"]),
     ("Random bytes", &["a_call_gets_so_many_random_bytes"]),
     ("A query", &["a_query_is_so_long"]),
+    ("One [question](dispatch.md) of a Go, TypeScript or Python policy", &["a_question_may_take_so_much_once_parsed"]),
     ("Log lines that are kept", &["so_many_log_lines_are_kept_and_so_much_of_each"]),
     ("Log lines in all", &["questions_past_a_limit_end_the_call"]),
     ("Log lines of all of a controller's calls", &["a_burst_passes_and_then_a_steady_rate_and_the_rest_is_counted"]),
