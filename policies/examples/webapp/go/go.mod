@@ -1,0 +1,7 @@
+module example.com/webapp
+
+go 1.24
+
+require trimtab.dev/sdk v0.0.0
+
+replace trimtab.dev/sdk => ../../../../guest-sdk/go
