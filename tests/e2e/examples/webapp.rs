@@ -1,13 +1,43 @@
+use trimtab_testbed::namespace::unique;
 use trimtab_testbed::prelude::*;
 
-use super::{QUOTA, assert_never_forbidden, forbid, prepare, sample};
+use super::{QUOTA, assert_never_forbidden, cluster, forbid, read, sample};
 
 const IMAGE: &str = "/spec/template/spec/containers/0/image";
 const REASON: &str = "/status/conditions/0/reason";
 
-#[test]
-fn children_are_made_repaired_and_pruned_and_the_password_stays() {
-    let (ns, launch) = prepare("webapp");
+/// The example exists in Rust and in Go, under one manifest.
+macro_rules! in_each_language {
+    ($($test:ident),* $(,)?) => {$(
+        mod $test {
+            #[test]
+            fn rust() {
+                super::$test("webapp.wasm");
+            }
+
+            #[test]
+            fn go() {
+                super::$test("webapp-go.wasm");
+            }
+        }
+    )*};
+}
+
+in_each_language!(
+    children_are_made_repaired_and_pruned_and_the_password_stays,
+    a_restart_wakes_the_app_and_its_own_status_does_not,
+    a_refused_write_and_a_taken_name_show_in_status_until_they_pass,
+    a_terminating_app_gets_no_new_child,
+);
+
+fn prepare(module: &str) -> (Namespace, Launch) {
+    let ns = cluster().namespace(&unique("webapp"));
+    let launch = ns.host(read("webapp", "webapp.yaml").replace("webapp.wasm", module));
+    (ns, launch)
+}
+
+fn children_are_made_repaired_and_pruned_and_the_password_stays(module: &str) {
+    let (ns, launch) = prepare(module);
     let host = launch.start();
     let app = ns.create(sample("webapp"));
     ns.wait_for_field(WEB_APP, "web", REASON, "Unavailable");
@@ -41,9 +71,8 @@ fn children_are_made_repaired_and_pruned_and_the_password_stays() {
     assert_eq!([ns.get(WEB_APP, "web"), ns.get(DEPLOYMENT, "web"), ns.get(SECRET, "web-password")], converged);
 }
 
-#[test]
-fn a_restart_wakes_the_app_and_its_own_status_does_not() {
-    let (ns, launch) = prepare("webapp");
+fn a_restart_wakes_the_app_and_its_own_status_does_not(module: &str) {
+    let (ns, launch) = prepare(module);
     let host = launch.start();
     ns.create(sample("webapp"));
     let deployment = ns.wait_for(DEPLOYMENT, "web");
@@ -66,9 +95,8 @@ fn a_restart_wakes_the_app_and_its_own_status_does_not() {
     assert_never_forbidden(&host);
 }
 
-#[test]
-fn a_refused_write_and_a_taken_name_show_in_status_until_they_pass() {
-    let (ns, launch) = prepare("webapp");
+fn a_refused_write_and_a_taken_name_show_in_status_until_they_pass(module: &str) {
+    let (ns, launch) = prepare(module);
     forbid(&ns, "services");
     let stranger = ns.create(deployment("web", 1));
     let _host = launch.start();
@@ -86,9 +114,8 @@ fn a_refused_write_and_a_taken_name_show_in_status_until_they_pass() {
     assert!(ns.exists(SERVICE, "web"));
 }
 
-#[test]
-fn a_terminating_app_gets_no_new_child() {
-    let (ns, launch) = prepare("webapp");
+fn a_terminating_app_gets_no_new_child(module: &str) {
+    let (ns, launch) = prepare(module);
     let host = launch.start();
     ns.create(sample("webapp"));
     ns.wait_for_field(WEB_APP, "web", REASON, "Unavailable");
