@@ -1,0 +1,3 @@
+export function broken(): unknown {
+  return JSON.parse("{");
+}
