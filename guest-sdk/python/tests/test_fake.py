@@ -166,9 +166,11 @@ class Plans(unittest.TestCase):
         [(id, request)] = first.calls().items()
         self.assertEqual(request.body, b'{"a":1}')
         self.assertEqual(dict(request.headers), {"authorization": "Bearer token", "content-type": "application/json"})
-        second = run(reconcile, FakeContext(calls={id: Response(200)}), first.patched(WEB))
-        self.assertEqual((second.calls(), second.forgotten()), ({}, [id]))
+        answered = FakeContext(calls={id: Response(200)})
+        second = run(reconcile, answered, first.patched(WEB))
         self.assertTrue(second.condition(WEB, "Complete").status)
+        third = run(reconcile, answered, second.patched(WEB))
+        self.assertEqual((second.calls(), third.calls(), third.forgotten()), ({}, {}, [id]))
 
     def test_a_poll_joins_the_plan(self):
         def reconcile(cx, app):
