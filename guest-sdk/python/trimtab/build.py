@@ -3,6 +3,7 @@
 import argparse
 import importlib.util
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -12,6 +13,13 @@ from pathlib import Path
 
 _PACKAGE = Path(__file__).resolve().parent
 _ENTRY = "trimtab_entry"
+_COMPILER = """
+import componentize_py
+try:
+    componentize_py.script()
+except AssertionError as error:
+    raise SystemExit(error)
+"""
 
 
 def _search_path(project: Path) -> list[Path]:
@@ -33,14 +41,15 @@ def build(project: Path) -> None:
         (work / f"sdk/{_ENTRY}.py").write_text("from trimtab.guest.app import Dispatcher, Setup\n")
         # Without an environment to search, the compiler would add that of pipenv or of the first python3 on PATH.
         (work / "lib/site-packages").mkdir(parents=True)
-        command = [sys.executable, "-P", "-c", "import componentize_py; componentize_py.script()", "--quiet"]
+        command = [sys.executable, "-P", "-c", _COMPILER, "--quiet"]
         command += ["--wit-path", str(work / "sdk/trimtab/wit"), "--world", "dispatching-policy"]
         command += ["componentize", _ENTRY, "--output", str(work / "policy.wasm")]
         for path in [work / "sdk", *_search_path(project)]:
             command += ["--python-path", str(path)]
         environment = os.environ | {"VIRTUAL_ENV": directory, "RUST_BACKTRACE": "0"}
         result = subprocess.run(command, env=environment, stderr=subprocess.PIPE, text=True, check=False)
-        sys.stderr.write(result.stderr)
+        # The compiler mounts each directory of the search path under a number.
+        sys.stderr.write(re.sub(r'File "/[0-9]+/', 'File "', result.stderr))
         if result.returncode != 0:
             sys.exit("error: policy.py could not be compiled")
         shutil.move(work / "policy.wasm", project / "policy.wasm")

@@ -1,5 +1,6 @@
 """The documents that pass between the SDK and the host, which trimtab's docs/dispatch.md describes."""
 
+import _json
 import json
 from collections.abc import Callable
 from datetime import timedelta
@@ -11,9 +12,14 @@ from .parsing import to_json
 Ask = Callable[[str, list[str]], list[str]]
 """Puts a question to the host, and raises `Error` where the host returns one."""
 
-dumps = json.JSONEncoder(separators=(",", ":"), allow_nan=False, default=to_json).encode
+# `json.dumps` makes one of these on each call, which costs more than writing a small document. It refuses NaN.
+_encode = _json.make_encoder(None, to_json, _json.encode_basestring_ascii, None, ":", ",", False, False, False)
 _decode = json.JSONDecoder().raw_decode
 _MICROSECOND = timedelta(microseconds=1)
+
+
+def dumps(value: object) -> str:
+    return "".join(_encode(value, 0))
 
 
 def loads(text: str) -> Any:

@@ -2,6 +2,7 @@
 
 import collections
 import importlib
+import logging
 import os
 import random
 import secrets
@@ -14,6 +15,8 @@ from urllib.parse import urlsplit
 
 from trimtab import Context, Key, Object, Plan
 from trimtab.kinds import CONFIG_MAP
+
+log = logging.getLogger(__name__)
 
 UNSEEDED = random.Random()
 CALLS: list[None] = []
@@ -34,6 +37,12 @@ def draws() -> dict[str, object]:
 def library() -> dict[str, object]:
     import colorsys
 
+    print("printing must not open a stream")
+    try:
+        int("x")
+    except ValueError:
+        log.exception("nor may a traceback look for a file")
+
     return {
         "strptime": datetime.strptime("3 March 2026 +0100", "%d %B %Y %z"),
         "encodings": ["é".encode(name).hex() for name in ("latin-1", "cp1252", "utf-16-le", "idna", "unicode_escape")],
@@ -41,6 +50,7 @@ def library() -> dict[str, object]:
         "host": urlsplit("https://[::1]/").hostname,
         "inFunction": colorsys.__name__,
         "seeded": random.Random(1).randrange(1000),
+        "spare": len(bytes(3 << 20)),
         "time": datetime.fromtimestamp(time.time(), UTC),
         "now": datetime.now(UTC),
     }
@@ -53,13 +63,15 @@ def reconcile(cx: Context, widget: Object) -> Plan:
             # Two calls that draw alike want the same name.
             for name, value in draws().items():
                 plan.create(CONFIG_MAP.new(f"{name}-{str(value).encode().hex()}"), owner=widget)
-        case "library":
+        case "library" if "status" not in widget:
             plan.set_status(widget, library())
         case "state":
             CALLS.append(None)
             plan.forget(f"call {len(CALLS)}")
         case "late":
             importlib.import_module("wave")
+        case "codec":
+            "a".encode("koi8-r")
         case "raise":
             int(key.name)
         case "exit":

@@ -20,7 +20,7 @@ spec:
   given: [{apiVersion: example.com/v1, kind: Widget, metadata: {name: w}, spec: {do: python, part: library}}]
   steps:
     - advance: 90s
-    - reconcile: w
+    - settle: {}
       expect:
         objects:
           - kind: Widget
@@ -31,6 +31,7 @@ spec:
               host: "::1"
               inFunction: colorsys
               seeded: 137
+              spare: 3145728
               time: "2026-01-01T00:01:30Z"
               now: "2026-01-01T00:01:30Z"
 ---
@@ -52,11 +53,14 @@ spec:
   manifest: controller.yaml
   given:
     - {apiVersion: example.com/v1, kind: Widget, metadata: {name: late}, spec: {do: python, part: late}}
+    - {apiVersion: example.com/v1, kind: Widget, metadata: {name: codec}, spec: {do: python, part: codec}}
     - {apiVersion: example.com/v1, kind: Widget, metadata: {name: raise}, spec: {do: python, part: raise}}
     - {apiVersion: example.com/v1, kind: Widget, metadata: {name: exit}, spec: {do: python, part: exit}}
   steps:
     - reconcile: late
       expect: {outcome: {retry: {$contains: "wave is not in the module: import it at the top of policy.py (interpreter.py:"}}}
+    - reconcile: codec
+      expect: {outcome: {retry: {$contains: "call codecs.lookup for it at the top of policy.py"}}}
     - reconcile: raise
       expect: {outcome: {retry: {$contains: "ValueError: invalid literal for int() with base 10: 'raise' (interpreter.py:"}}}
     - reconcile: exit

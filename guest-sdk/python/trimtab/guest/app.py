@@ -2,7 +2,6 @@
 
 import gc
 import importlib
-import io
 import sys
 from types import ModuleType
 
@@ -10,10 +9,8 @@ from .. import dispatch, needs, wire
 from ..context import Context
 from ..errors import Error, describe, printable
 from ..policy import Policy
-from . import entropy, imports, output, warm
+from . import entropy, heap, imports, output, warm
 
-# A call that needs more than this grows the memory, and the next one then pays for a new instance.
-_SPARE_HEAP_BYTES = 4 << 20
 _WARMING_ROUNDS = 20
 
 # componentize-py generates these two.
@@ -48,8 +45,7 @@ class Setup:
         finally:
             output.end_call()
         gc.freeze()
-        # This allocates its buffer without writing to it, and the allocator never gives memory back.
-        io.BufferedReader(io.BytesIO(), _SPARE_HEAP_BYTES)
+        heap.reserve()
         return answer
 
 
@@ -89,4 +85,7 @@ imports.import_ahead(_module)
 warm.read_types(_module)
 _warm()
 gc.collect()
+gc.disable()
+heap.fill_holes()
 gc.freeze()
+gc.enable()

@@ -1,6 +1,7 @@
 """A module has no files, so whatever a call imports must have been imported at build time."""
 
 import ast
+import codecs
 import importlib
 import importlib.machinery
 import sys
@@ -59,6 +60,11 @@ class _NoFiles:
         raise ModuleNotFoundError(f"{name} is not in the module: import it at the top of policy.py", name=name)
 
 
+def _no_codec(name: str) -> None:
+    raise LookupError(f"unknown encoding: {name}; if Python has it, call codecs.lookup for it at the top of policy.py")
+
+
 def close() -> None:
     """From here on, an import that would look for a file says what to do about it."""
+    codecs.register(_no_codec)
     sys.meta_path[:] = [importlib.machinery.BuiltinImporter, importlib.machinery.FrozenImporter, _NoFiles()]
