@@ -18,6 +18,8 @@ static TEMPLATES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/templates");
 /// A link to the SDK's `src` alone, since Cargo does not package a directory that holds a `Cargo.toml`.
 static SDK: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/sdk-src");
 static LOGIC: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/logic-src");
+/// Links to the other SDKs, in a directory for each language.
+static SDKS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/sdks");
 const WIT: &str = include_str!("../../wit/policy.wit");
 
 #[derive(clap::Args)]
@@ -43,6 +45,8 @@ pub struct NewArgs {
 enum Language {
     Rust,
     Python,
+    Go,
+    Typescript,
 }
 
 type Files = BTreeMap<PathBuf, String>;
@@ -56,37 +60,41 @@ pub fn run(NewArgs { directory, lang, kind, group, sdk }: NewArgs) -> anyhow::Re
         check_custom_kind(&Kind::new(&format!("{group}/v1alpha1"), kind)).map_err(anyhow::Error::msg)?;
     }
 
+    ensure!(sdk.is_none() || lang == Language::Rust, "--sdk is for Rust; a project in another language has a copy");
+
     let mut files = template("common");
-    let (module, settings, dependency, build) = match lang {
-        Language::Rust => {
-            files.extend(template("rust"));
-            if kind.is_some() {
-                files.extend(template("kind"));
-            }
-            let module = format!("target/wasm32-unknown-unknown/release/{}.wasm", name.replace('-', "_"));
-            let dependency = sdk.as_deref().map_or(Ok(r#"path = "sdk""#.to_owned()), dependency)?;
-            (module, "", dependency, "rustup target add wasm32-unknown-unknown\n  cargo test")
-        }
-        Language::Python => {
-            files.extend(template("python"));
-            files.insert("wit/policy.wit".into(), WIT.to_owned());
-            let build = "pip install -r requirements.txt\n  python -m unittest";
-            let settings = "\n      reuse: true # keeps the interpreter between calls";
-            ("policy.wasm".to_owned(), settings, String::new(), build)
-        }
+    let (language, build) = match lang {
+        Language::Rust => ("rust", "rustup target add wasm32-unknown-unknown\n  cargo test"),
+        Language::Python => ("python", "pip install -r requirements.txt\n  python -m unittest"),
+        Language::Go => ("go", "go test ./..."),
+        Language::Typescript => ("typescript", "npm install\n  npm test"),
     };
+    files.extend(template(language));
+    if kind.is_some() {
+        files.extend(template("kind"));
+    }
+    let module = match lang {
+        Language::Rust => format!("target/wasm32-unknown-unknown/release/{}.wasm", name.replace('-', "_")),
+        _ => "policy.wasm".to_owned(),
+    };
+    let dependency = sdk.as_deref().map_or(Ok(r#"path = "sdk""#.to_owned()), dependency)?;
     let (schemars, features) = if kind.is_some() { ("schemars = \"1\"\n", r#""crd", "#) } else { ("", "") };
     for text in files.values_mut() {
         *text = text.replace("@SCHEMARS@", schemars).replace("@FEATURES@", features);
         if let Some(kind) = &kind {
             *text = text.replace("@KIND@", kind).replace("@GROUP@", &group);
         }
-        *text = text.replace("@NAME@", &name).replace("@MODULE@", &(module.clone() + settings));
+        *text = text.replace("@NAME@", &name).replace("@MODULE@", &module);
         *text = text.replace("@SDK@", &dependency);
     }
     // The templates name it for editors. Under a name with no dot, it would be read as a manifest.
     files.insert(".trimtab/schema.json".into(), format!("{:#}\n", schema::schema()));
-    if lang == Language::Rust && sdk.is_none() {
+    if lang != Language::Rust {
+        files.extend(copy_of_other_sdk(language));
+        // For the fake context, where trimtab is not on PATH.
+        let host = std::env::current_exe().context("cannot tell where trimtab is")?;
+        files.insert(".trimtab/host".into(), format!("{}\n", host.display()));
+    } else if sdk.is_none() {
         files.extend(copy_of_sdk());
     }
 
@@ -125,6 +133,7 @@ fn files_of(directory: &Dir<'_>, root: &Path) -> Files {
             let path = match path.to_str() {
                 Some("Cargo.toml.in") => Path::new("Cargo.toml"),
                 Some("cargo-config.toml.in") => Path::new(".cargo/config.toml"),
+                Some("go.mod.in") => Path::new("go.mod"),
                 Some("gitignore.in") => Path::new(".gitignore"),
                 _ => path,
             };
@@ -147,6 +156,15 @@ fn copy_of_sdk() -> Files {
     }
     files.insert("wit/policy.wit".into(), WIT.to_owned());
     files.extend(files_of(&SDK, Path::new("")).into_iter().map(|(path, text)| (Path::new("src").join(path), text)));
+    files.into_iter().map(|(path, text)| (Path::new("sdk").join(path), text)).collect()
+}
+
+fn copy_of_other_sdk(language: &str) -> Files {
+    let mut files = files_of(SDKS.get_dir(language).expect("each SDK is built in"), Path::new(language));
+    files.retain(|path, _| !path.to_string_lossy().ends_with("_test.go"));
+    if language == "typescript" {
+        files.insert("wit/policy.wit".into(), WIT.to_owned());
+    }
     files.into_iter().map(|(path, text)| (Path::new("sdk").join(path), text)).collect()
 }
 

@@ -85,6 +85,14 @@ fn a_missing_tool_is_named_with_how_to_install_it() {
     scratch.run("new snake --lang python").succeeds();
     scratch.run("new crab").succeeds();
     fails("snake", "pip install -r requirements.txt");
+    install("python3", "exit 1");
+    fails("snake", "the package trimtab is not installed");
+    scratch.run("new gopher --lang go").succeeds();
+    fails("gopher", "https://go.dev/dl");
+    scratch.run("new script --lang typescript").succeeds();
+    fails("script", "https://nodejs.org");
+    install("npm", "exit 127");
+    fails("script", "run `npm install`");
     fails("crab", "https://rustup.rs");
     install("cargo", "exit 101");
     install("rustc", "echo /no/such/directory");

@@ -29,10 +29,30 @@ fn the_sdk_is_a_copy_a_path_or_a_git_url() {
 #[test]
 fn any_accepted_name_gives_a_valid_manifest() {
     let scratch = Scratch::new();
-    for (directory, language) in [("no", "rust"), ("deep/My_App", "python"), ("status-loop", "rust")] {
+    for (directory, language) in
+        [("no", "rust"), ("deep/My_App", "python"), ("status-loop", "rust"), ("gopher", "go"), ("script", "typescript")]
+    {
         scratch.run(&format!("new {directory} --lang {language}")).succeeds();
         assert!(scratch.run(&format!("rbac {directory}")).succeeds().contains("poddisruptionbudgets"));
     }
+}
+
+#[test]
+fn a_project_in_another_language_carries_its_sdk_and_needs_no_reuse() {
+    let scratch = Scratch::new();
+    for (language, files) in [
+        ("go", ["go.mod", "sdk/go.mod", "sdk/fake/host.go"]),
+        ("typescript", ["package.json", "sdk/package.json", "sdk/wit/policy.wit"]),
+        ("python", ["requirements.txt", "sdk/pyproject.toml", "sdk/trimtab/wit/policy.wit"]),
+    ] {
+        scratch.run(&format!("new {language} --lang {language}")).succeeds();
+        let read = |file| fs::read_to_string(scratch.path(language).join(file)).expect(file);
+        assert!(files.iter().all(|file| !read(file).is_empty()));
+        assert!(!read("controller.yaml").contains("reuse"));
+        assert!(std::path::Path::new(read(".trimtab/host").trim_end()).is_file());
+        assert!(read(".gitignore").contains(".trimtab/host"));
+    }
+    scratch.run("new other --lang go --sdk https://example.org/sdk").fails_with(&["--sdk is for Rust"]);
 }
 
 #[test]

@@ -9,6 +9,9 @@ use anyhow::{Context, bail, ensure};
 use serde_json::Value;
 
 const TARGET: &str = "wasm32-unknown-unknown";
+/// What the other languages build, directly in the project.
+const MODULE: &str = "policy.wasm";
+const PIP_INSTALL: &str = "in the project, run `python3 -m venv .venv && .venv/bin/pip install -r requirements.txt`";
 
 /// What Cargo has just built. `None` for any other project.
 pub(super) struct Compiled(Option<Vec<PathBuf>>);
@@ -19,7 +22,13 @@ impl Compiled {
         if root.join("Cargo.toml").is_file() {
             return rust(root).map(|modules| Self(Some(modules)));
         }
-        if root.join("app.py").is_file() && root.join("wit").is_dir() {
+        if root.join("go.mod").is_file() {
+            go(root)?;
+        } else if root.join("package.json").is_file() && root.join("tsconfig.json").is_file() {
+            typescript(root)?;
+        } else if root.join("app.py").is_file() && root.join("wit").is_dir() {
+            python_with_own_bindings(root)?;
+        } else if root.join("policy.py").is_file() {
             python(root)?;
         }
         Ok(Self(None))
@@ -80,11 +89,44 @@ fn lacks_target(root: &Path) -> bool {
     asked.is_ok_and(|told| told.status.success() && !Path::new(String::from_utf8_lossy(&told.stdout).trim()).is_dir())
 }
 
+fn go(root: &Path) -> anyhow::Result<()> {
+    let mut go = Command::new("go");
+    go.args(["build", "-buildmode=c-shared", "-trimpath", "-buildvcs=false", "-o", MODULE, "."]);
+    go.envs([("GOOS", "wasip1"), ("GOARCH", "wasm")]).stdout(io::stderr());
+    ensure!(run(&mut go, root, "install Go 1.24 or later from https://go.dev/dl")?.status.success(), "go build failed");
+    Ok(())
+}
+
+fn typescript(root: &Path) -> anyhow::Result<()> {
+    let install = "install Node.js 20.19 or later from https://nodejs.org, and then run `npm install` in the project";
+    if run(Command::new("npm").args(["run", "--silent", "build"]).stdout(io::stderr()), root, install)?.status.success()
+    {
+        return Ok(());
+    }
+    ensure!(root.join("node_modules").is_dir(), "the project's packages are not installed; in it, run `npm install`");
+    bail!("npm run build failed")
+}
+
+/// The project's own virtual environment comes before `PATH`.
+fn python_tool(root: &Path, name: &str) -> Command {
+    let own = root.join(".venv/bin").join(name);
+    if own.is_file() { Command::new(own) } else { Command::new(name) }
+}
+
 fn python(root: &Path) -> anyhow::Result<()> {
-    let own = root.join(".venv/bin/componentize-py");
-    let mut command = if own.is_file() { Command::new(own) } else { Command::new("componentize-py") };
-    command.args(["-d", "wit", "-w", "policy", "componentize", "app", "-o", "policy.wasm"]).stdout(io::stderr());
-    let install = "in the project, run `python3 -m venv .venv && .venv/bin/pip install -r requirements.txt`";
-    ensure!(run(&mut command, root, install)?.status.success(), "componentize-py failed");
+    let install = format!("install Python 3.11 or later, and then {PIP_INSTALL}");
+    let probe = "import sys, importlib.util; sys.exit(not importlib.util.find_spec('trimtab'))";
+    let is_installed = run(python_tool(root, "python3").args(["-c", probe]), root, &install)?.status.success();
+    ensure!(is_installed, "the package trimtab is not installed; {PIP_INSTALL}");
+    let built = run(python_tool(root, "python3").args(["-m", "trimtab.build"]).stdout(io::stderr()), root, &install)?;
+    ensure!(built.status.success(), "python3 -m trimtab.build failed");
+    Ok(())
+}
+
+/// As `trimtab new` of version 0.1.0 laid it out.
+fn python_with_own_bindings(root: &Path) -> anyhow::Result<()> {
+    let mut command = python_tool(root, "componentize-py");
+    command.args(["-d", "wit", "-w", "policy", "componentize", "app", "-o", MODULE]).stdout(io::stderr());
+    ensure!(run(&mut command, root, PIP_INSTALL)?.status.success(), "componentize-py failed");
     Ok(())
 }

@@ -10,7 +10,7 @@ use super::error::{Position, YamlError};
 use super::limits::PastLimit;
 
 /// The `*.yaml`, `*.yml` and `*.json` files directly in a directory, sorted, without those that start with a dot
-/// and without Kustomize's own.
+/// and without those of other tools.
 pub fn files_in(directory: &Path) -> io::Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     for entry in std::fs::read_dir(directory)? {
@@ -18,13 +18,20 @@ pub fn files_in(directory: &Path) -> io::Result<Vec<PathBuf>> {
         let path = entry.path();
         let known = |extension| ["yaml", "yml", "json"].iter().any(|ours| ours.eq_ignore_ascii_case(extension));
         let readable = path.extension().and_then(|extension| extension.to_str()).is_some_and(known);
-        let readable = readable && path.file_stem().is_none_or(|stem| !stem.eq_ignore_ascii_case("kustomization"));
+        let readable = readable && !is_another_tools(&entry.file_name().to_string_lossy().to_ascii_lowercase());
         if readable && !entry.file_name().as_encoded_bytes().starts_with(b".") && !path.is_dir() {
             files.push(path);
         }
     }
     files.sort();
     Ok(files)
+}
+
+/// Kustomize's, and those that lie beside the manifests of a project in TypeScript.
+fn is_another_tools(name: &str) -> bool {
+    name.rsplit_once('.').is_some_and(|(stem, _)| stem == "kustomization")
+        || matches!(name, "package.json" | "package-lock.json" | "pnpm-lock.yaml" | "tsconfig.json")
+        || (name.starts_with("tsconfig.") && name.ends_with(".json"))
 }
 
 /// The content of a regular file. Anything else, such as a pipe, could block for ever.
