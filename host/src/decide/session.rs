@@ -18,7 +18,7 @@ use super::{Answer, Attempt, ChangeBatch, Decision, Input, Moment, oversized};
 use crate::manifest::{LoadedPolicy, Source};
 use crate::model::{
     Change, Event, Failure, FailureKind, Host, Key, Kind, Level, Object, Polled, Progress, QueryText, Refusal, Role,
-    SearchError, Searcher, limits, truncated,
+    SearchError, Searcher, Shown, limits, truncated,
 };
 use crate::scheduler;
 
@@ -120,6 +120,13 @@ impl Host for Session<'_> {
         let found = reader.find(kind, query.clone());
         let shown = |objects: Vec<Object>| objects.iter().map(|object| Ok(reader.hand_over(object, fields)?)).collect();
         SearchError::part(found.and_then(shown))
+    }
+
+    fn find_shown(&mut self, kind: &Kind, query: &QueryText) -> Result<Result<Vec<Shown>, String>, Failure> {
+        let reader = &mut self.searches.reader;
+        let fields = reader.policy.fields_of(kind);
+        let found = reader.find(kind, query.clone());
+        SearchError::part(found.and_then(|objects| Ok(reader.hand_over_all(objects, fields)?)))
     }
 
     fn searcher(&mut self) -> Result<&mut dyn Searcher, Failure> {

@@ -22,6 +22,7 @@ mod role;
 pub mod scan;
 mod search;
 mod selector;
+mod shown;
 pub mod tree;
 mod write;
 
@@ -44,6 +45,7 @@ pub use review::{AdmissionOperation, AdmissionRequest, Denial, FieldCause, Reply
 pub use role::Role;
 pub use search::{Follow, Order, Search, Walk};
 pub use selector::{LabelError, Selector, SelectorError};
+pub use shown::{Cutter, Shown, check_read_bytes};
 pub use write::{Operation, Subresource, Write};
 
 /// Monotonic time since some start. Cases and the simulation make it up.

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Key, Kind, Plan, Polled, Progress, QueryError, QueryText, Refusal, Reply, Review};
+use super::{Key, Kind, Plan, Polled, Progress, QueryError, QueryText, Refusal, Reply, Review, Shown};
 
 /// A configured policy. Calls block, and may come from several threads at once.
 pub trait Policy: Send + Sync {
@@ -34,6 +34,11 @@ pub trait Host: Send {
     fn released(&mut self) -> Result<bool, Failure>;
     fn progress_of(&mut self, id: &str) -> Result<Progress, Failure>;
     fn call_ids(&mut self) -> Result<Vec<String>, Failure>;
+
+    /// Like `find`, for a caller that takes the objects one by one, and all of them before its next question.
+    fn find_shown(&mut self, kind: &Kind, query: &QueryText) -> Result<Result<Vec<Shown>, String>, Failure> {
+        Ok(self.find(kind, query)?.map(|texts| texts.into_iter().map(Shown::from).collect()))
+    }
 
     /// `None` until the first request of that poll has ended.
     fn poll_of(&mut self, _id: &str) -> Result<Option<Polled>, Failure> {

@@ -2,12 +2,13 @@
 //! question gets its first answer, so a call sees nothing change under it and can be replayed.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use crate::decide::{Read, ungranted};
 use crate::manifest::{LoadedPolicy, Source};
 use crate::model::{
-    Failure, FailureKind, FieldPath, Fields, Key, Kind, KindInfo, Object, Query, QueryError, QueryText, SearchError,
-    Target, limits, truncated,
+    Cutter, Failure, FailureKind, FieldPath, Fields, Key, Kind, KindInfo, Object, Query, QueryError, QueryText,
+    SearchError, Shown, Target, check_read_bytes, limits, truncated,
 };
 use crate::scheduler;
 
@@ -44,6 +45,8 @@ pub(super) struct CallReader<'a> {
     lent: usize,
     /// Of that, the text of objects.
     handed_over: usize,
+    /// Counts in place of `bytes` while the last answer is handed over.
+    cutter: Option<Arc<Cutter>>,
 }
 
 impl<'a> CallReader<'a> {
@@ -53,8 +56,8 @@ impl<'a> CallReader<'a> {
         view: &'a mut dyn View,
         subject: Option<&'a (Kind, Object)>,
     ) -> Self {
-        let (reads, gets, finds) = Default::default();
-        Self { sources, policy, view, subject, reads, gets, finds, questions: 0, bytes: 0, lent: 0, handed_over: 0 }
+        let (reads, gets, finds, questions, bytes, lent, handed_over, cutter) = Default::default();
+        Self { sources, policy, view, subject, reads, gets, finds, questions, bytes, lent, handed_over, cutter }
     }
 
     pub fn into_reads(mut self) -> Vec<Read> {
@@ -168,6 +171,19 @@ impl<'a> CallReader<'a> {
         Ok(json)
     }
 
+    /// Makes the text of one page at most. The rest is cut as the policy takes it.
+    pub fn hand_over_all(&mut self, objects: Vec<Object>, fields: &Fields) -> Result<Vec<Shown>, Failure> {
+        let mut shown = Vec::with_capacity(objects.len());
+        for object in objects {
+            shown.push(if self.handed_over < limits::PAGE_BYTES {
+                self.hand_over(&object, fields)?.into()
+            } else {
+                self.cutter.get_or_insert_with(|| Cutter::new(fields.clone(), self.bytes)).defer(object)
+            });
+        }
+        Ok(shown)
+    }
+
     pub fn charge_question(&mut self, bytes: usize) -> Result<(), Failure> {
         scheduler::charge(BYTES_PER_READ)?;
         self.charge(COPIES_OF_A_QUESTION * bytes)
@@ -195,14 +211,14 @@ impl<'a> CallReader<'a> {
     pub fn end_loans(&mut self) {
         scheduler::refund(self.lent);
         (self.lent, self.handed_over) = (0, 0);
+        if let Some(cutter) = self.cutter.take() {
+            self.bytes = cutter.read();
+        }
     }
 
     fn count_bytes(&mut self, bytes: usize) -> Result<(), Failure> {
         self.bytes += bytes;
-        if self.bytes > limits::READ_BYTES_PER_CALL {
-            return read_limit(format!("read more than {} MiB in one call", limits::READ_BYTES_PER_CALL >> 20));
-        }
-        Ok(())
+        check_read_bytes(self.bytes)
     }
 }
 

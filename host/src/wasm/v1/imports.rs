@@ -14,7 +14,22 @@ use crate::model::{
 use crate::wasm::state::StoreState;
 
 pub fn add_to_linker(linker: &mut Linker<StoreState>) -> Result<()> {
-    FullPolicy::add_to_linker::<_, HasSelf<_>>(linker, |state| state)
+    FullPolicy::add_to_linker::<_, HasSelf<_>>(linker, |state| state)?;
+    // The generated `find` can return only finished text.
+    linker.allow_shadowing(true).instance("trimtab:policy/host@1.1.0")?.func_wrap(
+        "find",
+        |mut store, (of, query): (types::Kind, host::Query)| {
+            Ok((store.data_mut().reader()?.find_shown(&kind(&of)?, &query.into())?,))
+        },
+    )?;
+    linker.allow_shadowing(false);
+    Ok(())
+}
+
+impl From<host::Query> for QueryText {
+    fn from(host::Query { namespace, labels, owner_uid, fields }: host::Query) -> Self {
+        Self { namespace, labels, owner_uid, fields, ..Self::default() }
+    }
 }
 
 impl StoreState {
@@ -45,9 +60,7 @@ impl host::Host for StoreState {
     }
 
     fn find(&mut self, of: types::Kind, query: host::Query) -> Result<Result<Vec<String>, String>> {
-        let host::Query { namespace, labels, owner_uid, fields } = query;
-        let query = QueryText { namespace, labels, owner_uid, fields, ..QueryText::default() };
-        Ok(self.reader()?.find(&kind(&of)?, &query)?)
+        Ok(self.reader()?.find(&kind(&of)?, &query.into())?)
     }
 
     fn now_ms(&mut self) -> Result<u64> {
