@@ -8,6 +8,7 @@ mod names;
 mod parser;
 mod results;
 mod reviews;
+mod shown;
 mod views;
 
 pub use exports::{INTERFACE, PACKAGE, configure_export, dispatch_export, role_export};
