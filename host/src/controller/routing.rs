@@ -13,6 +13,7 @@ use super::wiring::Wiring;
 use crate::decide::{Read, Route, RouteEnd, Screening, route};
 use crate::manifest::{Section, Source};
 use crate::model::{Change, Failure, FailureKind, Key, Object, Query, Role, Target};
+use crate::scheduler;
 
 /// A job ends after this many, so that a stop need not wait for a long backlog.
 const EVENTS_PER_JOB: usize = 256;
@@ -71,6 +72,9 @@ fn route_batch(shared: &Arc<Shared>, mut suspended: Option<Suspended>) -> Option
         deliver(shared, &wiring, event, &route, &readers);
         if !readers.is_empty() || !matches!(route.end, RouteEnd::Unchanged { .. } | RouteEnd::Dropped { .. }) {
             shared.environment.nudge();
+        }
+        if scheduler::is_hurried() {
+            break;
         }
     }
     None

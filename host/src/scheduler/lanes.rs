@@ -26,6 +26,10 @@ pub const STUCK: Duration = Duration::from_millis(250);
 pub const BRIEF: Duration = Duration::from_micros(300);
 /// A controller that has met no other for this long may use every core.
 const ALONE: Duration = Duration::from_secs(10);
+/// The most that jobs in place may run in a row. A job that has started is not stopped for it.
+const IN_A_ROW: Duration = Duration::from_millis(2);
+/// The runtime gets this many times as long to itself as it has waited for a job that was not brief.
+const AMENDS: u32 = 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Lane {
@@ -48,6 +52,8 @@ pub struct Lanes<W> {
     clock: Duration,
     idle_since: Option<Instant>,
     last_met: Option<Instant>,
+    /// No job starts in place until then.
+    runtime_owed_until: Option<Instant>,
     serial: u64,
 }
 
@@ -78,10 +84,47 @@ impl<W> Account<W> {
 impl<W> Lanes<W> {
     pub fn new(cores: usize) -> Self {
         let (accounts, running) = (BTreeMap::new(), Vec::new());
-        Self { cores, accounts, running, threads: 0, clock: LEAD, idle_since: None, last_met: None, serial: 0 }
+        let (idle_since, last_met, runtime_owed_until) = (None, None, None);
+        Self { cores, accounts, running, threads: 0, clock: LEAD, idle_since, last_met, runtime_owed_until, serial: 0 }
     }
 
     pub fn submit(&mut self, share: Share, work: W, now: Instant) -> Job {
+        let job = self.arrive(share, now);
+        self.account(share).fresh.push_back((job.serial, work));
+        job
+    }
+
+    /// A job that runs from now on, on the runtime's thread. `None` unless the fast lane would start it at once.
+    pub fn start_in_place(&mut self, share: Share, now: Instant) -> Option<Job> {
+        if self.runtime_owed_until.is_some_and(|until| now < until) {
+            return None;
+        }
+        let job = self.arrive(share, now);
+        self.account(share);
+        let account = &self.accounts[&share];
+        let is_next = account.fresh.is_empty() && account.is_light(self.clock) && self.has_thread_for(account);
+        if !is_next || self.taken(Lane::Fast, LONG, now) >= self.cores {
+            return None;
+        }
+        self.account(share).threads += 1;
+        self.threads += 1;
+        self.running.push(Running { job, lane: Lane::Fast, since: now });
+        self.idle_since = None;
+        Some(job)
+    }
+
+    /// A job has kept the runtime's thread for so long, until now. The runtime gets at least as long to itself.
+    pub fn held_runtime(&mut self, time: Duration, was_brief: bool, now: Instant) {
+        let saved_since = now.checked_sub(time + IN_A_ROW).unwrap_or(now);
+        let from = self.runtime_owed_until.map_or(saved_since, |until| until.max(saved_since));
+        self.runtime_owed_until = Some(from + time + if was_brief { time } else { AMENDS * time });
+    }
+
+    fn taken(&self, lane: Lane, patience: Duration, now: Instant) -> usize {
+        self.running.iter().filter(|running| running.lane == lane && now < running.since + patience).count()
+    }
+
+    fn arrive(&mut self, share: Share, now: Instant) -> Job {
         if let Some(since) = &mut self.idle_since {
             self.clock += now.saturating_duration_since(std::mem::replace(since, now));
         }
@@ -91,9 +134,7 @@ impl<W> Lanes<W> {
             self.last_met = Some(now);
         }
         self.serial += 1;
-        let serial = self.serial;
-        self.account(share).fresh.push_back((serial, work));
-        Job { share, serial }
+        Job { share, serial: self.serial }
     }
 
     /// Whether the controller's one waiting job is better left to a thread that is about to be free.
@@ -148,12 +189,9 @@ impl<W> Lanes<W> {
 
     /// A job that may run now, and from here on counts as running.
     pub fn next(&mut self, now: Instant) -> Option<Next<W>> {
-        let taken = |lane, patience| {
-            self.running.iter().filter(|running| running.lane == lane && now < running.since + patience).count()
-        };
         let has_met = self.last_met.is_some_and(|met| now < met + ALONE);
-        let is_slow_free = taken(Lane::Slow, STUCK) < (self.cores - usize::from(has_met)).max(1);
-        let is_fast_free = taken(Lane::Fast, LONG) < self.cores;
+        let is_slow_free = self.taken(Lane::Slow, STUCK, now) < (self.cores - usize::from(has_met)).max(1);
+        let is_fast_free = self.taken(Lane::Fast, LONG, now) < self.cores;
 
         let choices = self.accounts.iter().filter_map(|(share, account)| {
             let fresh = account.fresh.front().filter(|_| self.has_thread_for(account)).map(|(place, _)| *place);

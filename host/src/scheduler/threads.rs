@@ -75,6 +75,12 @@ impl State {
         result
     }
 
+    fn finish(&mut self, job: Job, spent: Duration) {
+        self.lanes.spend(job.share, spent);
+        self.lanes.finish(job, Instant::now());
+        self.change_budget(|budget| budget.end(job));
+    }
+
     fn call_memory(&self) -> usize {
         self.chosen_size.unwrap_or_else(|| self.limits.iter().copied().fold(DEFAULT_MEMORY, usize::max))
     }
@@ -149,6 +155,22 @@ impl Scheduler {
         _ = ended.await;
     }
 
+    /// The caller must pass the job to `run_in_place`.
+    pub(super) fn start_in_place(&self, share: Share) -> Option<Job> {
+        self.0.lock().lanes.start_in_place(share, Instant::now())
+    }
+
+    pub(super) fn run_in_place(&'static self, job: Job, task: impl FnOnce() -> Duration) {
+        let spent = catch_unwind(AssertUnwindSafe(task)).unwrap_or(Duration::ZERO);
+        let mut state = self.0.lock();
+        state.finish(job, spent);
+        self.dispatch(&mut state);
+    }
+
+    pub(super) fn held_runtime(&self, time: Duration, was_brief: bool) {
+        self.0.lock().lanes.held_runtime(time, was_brief, Instant::now());
+    }
+
     fn try_to_start(&'static self, job: Job) -> bool {
         let mut state = self.0.lock();
         self.dispatch(&mut state);
@@ -179,9 +201,7 @@ impl Scheduler {
             let run = AssertUnwindSafe(|| if done.is_closed() { Duration::ZERO } else { task(job) });
             let spent = catch_unwind(run).unwrap_or(Duration::ZERO);
             let mut state = self.0.lock();
-            state.lanes.spend(job.share, spent);
-            state.lanes.finish(job, Instant::now());
-            state.change_budget(|budget| budget.end(job));
+            state.finish(job, spent);
             next = Self::next_start(&mut state);
             self.dispatch(&mut state);
             drop(state);
@@ -226,6 +246,13 @@ impl Scheduler {
             return !state.budget.is_abandoned(job);
         }
         self.wait_for_turn(&mut state, job)
+    }
+
+    /// False unless the memory is granted at once. `grow` must then ask again.
+    pub(super) fn try_to_grow(&self, job: Job, bytes: usize) -> bool {
+        let mut state = self.0.lock();
+        let is_light = state.lanes.is_light(job.share);
+        state.change_budget(|budget| budget.ask(job, bytes, is_light)) == Answer::Granted
     }
 
     /// False if the call is abandoned.

@@ -4,7 +4,7 @@
 //! them. Most calls stay within what they were granted and end before their first checkpoint, and so take no lock here.
 
 use std::cell::RefCell;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use rustix::time::{ClockId, clock_gettime};
@@ -17,6 +17,10 @@ use crate::model::{Failure, FailureKind};
 
 /// The least time between two checkpoints that count.
 const SLICE: Duration = Duration::from_millis(4);
+/// A job that takes less processor time, and little memory, is brief.
+const BRIEF_JOB: Duration = Duration::from_millis(1);
+/// A job that has taken this much leaves the runtime's thread at its next checkpoint.
+const IN_PLACE: Duration = Duration::from_millis(2);
 /// The least memory that is asked for at once.
 const STEP: usize = 128 << 10;
 /// A call that holds more returns what it has freed at each checkpoint.
@@ -33,9 +37,26 @@ impl From<Abandoned> for Failure {
     }
 }
 
+pub(super) type Work = Box<dyn FnOnce() + Send>;
+
+/// Where a job runs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Place {
+    OwnThread,
+    /// On the thread of a runtime, whose tasks wait meanwhile.
+    Runtime,
+    /// It began there, and the runtime has moved on.
+    FormerRuntime,
+}
+
 struct Turn {
     scheduler: &'static Scheduler,
     job: Job,
+    place: Place,
+    /// The thread's processor time at the start.
+    began: Duration,
+    /// Whether a call has had more memory than a small one.
+    was_large: bool,
     /// The clock and the thread's processor time, at the last checkpoint.
     checked: (Instant, Duration),
     call: Call,
@@ -66,42 +87,94 @@ pub fn thread_time() -> Duration {
 
 impl Scheduler {
     /// Runs the work on another thread, as that controller's. Returns once it has ended or panicked.
-    pub async fn run(&'static self, share: Share, work: Box<dyn FnOnce() + Send>) {
+    pub async fn run(&'static self, share: Share, work: Work) {
+        self.submit(share, Box::new(move |job| self.take_turn(job, Place::OwnThread, work).0)).await;
+    }
+
+    /// Returns the processor time that is not yet accounted for, and whether the job was brief.
+    pub(super) fn take_turn(&'static self, job: Job, place: Place, work: Work) -> (Duration, bool) {
         struct End;
         impl Drop for End {
             fn drop(&mut self) {
                 TURN.set(None);
             }
         }
-        let task = move |job| {
-            let checked = (Instant::now(), thread_time());
-            TURN.set(Some(Turn { scheduler: self, job, checked, call: Call::default(), hands_over_much: false }));
-            let _end = End;
-            work();
-            with_turn(|turn| thread_time().saturating_sub(turn.checked.1)).expect("the turn lasts as long as its work")
-        };
-        self.submit(share, Box::new(task)).await;
+        let (began, call) = (thread_time(), Call::default());
+        let checked = (Instant::now(), began);
+        let (was_large, hands_over_much) = (false, false);
+        TURN.set(Some(Turn { scheduler: self, job, place, began, was_large, checked, call, hands_over_much }));
+        let _end = End;
+        work();
+        with_turn(Turn::end).expect("the turn lasts as long as its work")
     }
 }
 
 impl Turn {
+    fn end(&mut self) -> (Duration, bool) {
+        let time = thread_time();
+        let spent = time.saturating_sub(self.began);
+        if self.place == Place::Runtime {
+            self.scheduler.held_runtime(spent, spent < IN_PLACE);
+        }
+        (time.saturating_sub(self.checked.1), spent < BRIEF_JOB && !self.was_large)
+    }
+
+    /// For a step that may wait, or after which the job goes on for long. No runtime is on this thread from then on.
+    fn unhurried<T>(&mut self, step: impl FnOnce(&'static Scheduler, Job) -> T) -> T {
+        let (scheduler, job) = (self.scheduler, self.job);
+        match self.place {
+            Place::OwnThread => return step(scheduler, job),
+            Place::Runtime => scheduler.held_runtime(thread_time().saturating_sub(self.began), false),
+            Place::FormerRuntime => {}
+        }
+        self.place = Place::FormerRuntime;
+        // Afterwards Tokio takes the runtime back, unless another thread has it. A task that has run proves that one
+        // does. That thread may be letting go of it just then, so each later step makes sure again.
+        tokio::task::block_in_place(|| {
+            let (ran, has_run) = mpsc::channel();
+            tokio::spawn(async move { ran.send(()) });
+            _ = has_run.recv();
+            step(scheduler, job)
+        })
+    }
+
+    /// Whether the job has kept a runtime's thread for so long. The clock is cheaper to read than processor time.
+    fn has_held_runtime(&self, time: Duration) -> bool {
+        self.place == Place::Runtime
+            && self.checked.0.elapsed() >= time
+            && thread_time().saturating_sub(self.began) >= time
+    }
+
+    fn note_grant(&mut self, bytes: usize) {
+        self.call.granted += bytes;
+        self.was_large |= self.call.granted > SMALL;
+        if self.was_large && self.place == Place::Runtime {
+            self.unhurried(|_, _| ());
+        }
+    }
+
     fn go_on_if(&mut self, may_go_on: bool) -> Result<(), Abandoned> {
         self.call.is_abandoned |= !may_go_on;
         if self.call.is_abandoned { Err(Abandoned) } else { Ok(()) }
     }
 
     fn checkpoint(&mut self) -> Result<(), Abandoned> {
-        if self.call.is_abandoned || self.checked.0.elapsed() < SLICE {
+        let is_due = match self.place {
+            Place::Runtime => self.has_held_runtime(IN_PLACE),
+            Place::OwnThread | Place::FormerRuntime => self.checked.0.elapsed() >= SLICE,
+        };
+        if self.call.is_abandoned || !is_due {
             return self.go_on_if(true);
         }
         let time = thread_time();
         let (spent, was_long) = (time.saturating_sub(self.checked.1), self.call.spent >= LONG);
         self.call.spent += spent;
-        // The host's copy of a large answer is freed once the policy has it, and the policy then grows beside it.
+        // The policy may grow beside what the host has freed of an answer.
         if self.call.granted > HUGE {
             self.give_back();
         }
-        let may_go_on = self.scheduler.checkpoint(self.job, spent, !was_long && self.call.spent >= LONG);
+        let has_become_long = !was_long && self.call.spent >= LONG;
+        let may_go_on = self.unhurried(|scheduler, job| scheduler.checkpoint(job, spent, has_become_long));
         self.checked = (Instant::now(), time);
         self.go_on_if(may_go_on)
     }
@@ -110,8 +183,10 @@ impl Turn {
         let lacking = (self.call.used + bytes).saturating_sub(self.call.granted);
         if lacking > 0 && !self.call.is_abandoned {
             let more = lacking.max(STEP);
-            self.go_on_if(self.scheduler.grow(self.job, more))?;
-            self.call.granted += more;
+            let is_granted = self.place != Place::OwnThread && self.scheduler.try_to_grow(self.job, more)
+                || self.unhurried(|scheduler, job| scheduler.grow(job, more));
+            self.go_on_if(is_granted)?;
+            self.note_grant(more);
             self.checkpoint()?;
         }
         self.go_on_if(true)?;
@@ -154,8 +229,12 @@ pub fn attempt<T>(mut call: impl FnMut() -> T) -> T {
         drop(result);
         with_turn(|turn| {
             // Whatever its size, since many threads may wait here for long, each with pages of its own.
-            mimalloc::collect(true);
-            turn.call = Call { granted: turn.scheduler.run_again(turn.job), ..Call::default() };
+            let granted = turn.unhurried(|scheduler, job| {
+                mimalloc::collect(true);
+                scheduler.run_again(job)
+            });
+            turn.call = Call::default();
+            turn.note_grant(granted);
         });
     }
 }
@@ -168,6 +247,11 @@ pub fn checkpoint() -> Result<(), Abandoned> {
 /// A checkpoint for work that cannot end early. An abandoned call learns so at its next one.
 pub fn give_way() {
     _ = checkpoint();
+}
+
+/// Whether a job that can end early had better do so, since it keeps a runtime's thread and is no longer brief.
+pub fn is_hurried() -> bool {
+    with_turn(|turn| turn.has_held_runtime(BRIEF_JOB)) == Some(true)
 }
 
 /// Counts memory that the call is about to take, until it is refunded or the call ends.
@@ -219,12 +303,16 @@ pub fn keep_idle(bytes: usize, place: &Arc<impl Evict + 'static>) -> Option<Idle
 
 /// Grants the call what an idle instance held, for it to charge.
 pub fn take_over(idle: Idle) {
-    with_turn(|turn| turn.call.granted += turn.scheduler.take_over(turn.job, idle));
+    with_turn(|turn| turn.note_grant(turn.scheduler.take_over(turn.job, idle)));
 }
 
 /// For a call that finds the pool of instances full, before it looks again.
 pub fn wait_for_slot() -> Result<(), Abandoned> {
-    with_turn(|turn| turn.go_on_if(turn.scheduler.wait_for_slot(turn.job, SLICE))).unwrap_or_else(|| {
+    let wait = |turn: &mut Turn| {
+        let may_go_on = turn.unhurried(|scheduler, job| scheduler.wait_for_slot(job, SLICE));
+        turn.go_on_if(may_go_on)
+    };
+    with_turn(wait).unwrap_or_else(|| {
         std::thread::sleep(SLICE);
         Ok(())
     })
