@@ -21,7 +21,7 @@ use crate::manifest::parse_bytes;
 use crate::model::{
     ApiError, CallHandle, Finalized, Kind, KindInfo, Notice, Object, Progress, Target, Time, Write, Written,
 };
-use crate::scheduler::{SCHEDULER, Share};
+use crate::scheduler::{Runner, SCHEDULER};
 
 /// What the flags allow every controller.
 #[derive(Clone, Copy)]
@@ -46,7 +46,7 @@ pub(super) struct ClusterEnvironment {
     pub dry_run: bool,
     pub candidates_nudged: Notify,
     name: String,
-    share: Share,
+    runner: Runner,
     aside: Aside,
     api: Api,
     discovery: Arc<Discovery>,
@@ -73,7 +73,7 @@ impl ClusterEnvironment {
             nudged: Notify::new(),
             candidates_nudged: Notify::new(),
             name: name.to_owned(),
-            share: Share::unique(),
+            runner: Runner::new(&SCHEDULER),
             aside: Aside::default(),
             sweeps: SweepRequests::default(),
             api,
@@ -108,7 +108,7 @@ impl Environment for ClusterEnvironment {
     }
 
     fn blocking(&self, work: Box<dyn FnOnce() + Send>) -> BoxFuture<'_, ()> {
-        SCHEDULER.run(self.share, work).boxed()
+        self.runner.run(work).boxed()
     }
 
     fn aside<'a>(&'a self, work: BoxFuture<'a, ()>) -> BoxFuture<'a, ()> {
