@@ -87,8 +87,9 @@ impl Indexes {
     }
 
     pub fn update(&mut self, key: &Key, before: Option<&Object>, after: Option<&Object>) {
-        let differs = |name| before.map(|object| object.metadata(name)) != after.map(|object| object.metadata(name));
-        let (relabelled, adopted) = (LazyCell::new(|| differs("labels")), LazyCell::new(|| differs("ownerReferences")));
+        let relabelled =
+            LazyCell::new(|| before.map(|it| it.metadata("labels")) != after.map(|it| it.metadata("labels")));
+        let adopted = LazyCell::new(|| before.map(Object::owners_text) != after.map(Object::owners_text));
         for Index { shape, entries, .. } in &mut self.0 {
             let may_move = before.is_none()
                 || after.is_none()

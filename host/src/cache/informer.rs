@@ -13,6 +13,7 @@ use super::scan::{build_index, scan};
 use super::shape::Shape;
 use super::store::{Installation, Span, Store};
 use crate::model::{Change, FieldSelector, Key, Kind, Object, Query, Selector};
+use crate::scheduler::give_way;
 
 /// What the API server is asked for.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -76,11 +77,15 @@ impl Informer {
         } else {
             Span::Keys(query.key_range())
         };
-        scan(&self.store, &span, |object| query.matches(object)).0
+        scan(&self.store, &span, query.matcher(give_way)).0
     }
 
     /// The same for any test.
     pub fn select(&self, wanted: impl Fn(&Object) -> bool) -> Vec<Object> {
+        let wanted = |object: &Object| {
+            give_way();
+            wanted(object)
+        };
         scan(&self.store, &Span::Keys(None), wanted).0
     }
 

@@ -19,7 +19,12 @@ use crate::scheduler::give_way;
 const CHUNK: usize = 128;
 
 /// The objects that are `wanted`, in key order, and the edits since. All of them must be within the span.
-pub(super) fn scan(store: &RwLock<Store>, span: &Span<'_>, wanted: impl Fn(&Object) -> bool) -> (Vec<Object>, Trail) {
+/// It gives way between chunks, and a test that takes long must do so itself.
+pub(super) fn scan(
+    store: &RwLock<Store>,
+    span: &Span<'_>,
+    mut wanted: impl FnMut(&Object) -> bool,
+) -> (Vec<Object>, Trail) {
     let (mut chunk, since) = {
         let store = store.read();
         (store.stretch(span, None, CHUNK), store.trail())
@@ -27,12 +32,8 @@ pub(super) fn scan(store: &RwLock<Store>, span: &Span<'_>, wanted: impl Fn(&Obje
     let mut found = Vec::new();
     loop {
         let last = chunk.get(CHUNK - 1).map(|object| object.key().clone());
-        for object in chunk {
-            give_way();
-            if wanted(&object) {
-                found.push(object);
-            }
-        }
+        found.extend(chunk.into_iter().filter(&mut wanted));
+        give_way();
         let Some(last) = last else { break };
         chunk = store.read().stretch(span, Some(last), CHUNK);
     }

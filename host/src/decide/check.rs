@@ -10,7 +10,8 @@ use super::check_metric::check_metric;
 use super::check_patch::{Reach, patched};
 use super::lower::field_manager;
 use super::owners::{KnownReferences, added_owners, check_reference, drops_owner, references};
-use super::{Call, Decision, Input, Read, View, invalid, oversized, ungranted};
+use super::seen::Seen;
+use super::{Call, Decision, Input, View, invalid, oversized, ungranted};
 use crate::manifest::{Manifest, Verb};
 use crate::model::Subresource;
 use crate::model::{
@@ -88,7 +89,7 @@ pub fn check(
     if matches!(plan.outcome, Outcome::RequeueAfterMs(ms) if Duration::from_millis(ms) > limits::LONGEST_TIMER) {
         return invalid("the plan's timer is more than ten years away");
     }
-    let mut checker = Checker::new(manifest, decision, view, !plan.actions.is_empty());
+    let mut checker = Checker::new(manifest, decision, view);
     let mut steps = Vec::with_capacity(plan.actions.len());
     for (index, action) in plan.actions.iter().enumerate() {
         give_way();
@@ -110,9 +111,7 @@ struct Checker<'a> {
     decision: &'a Decision,
     view: &'a mut dyn View,
     subject: Option<&'a Object>,
-    /// The first answer about each object; `None` if it was absent.
-    seen: HashMap<Target, Option<Object>>,
-    by_uid: HashMap<&'a str, (&'a Kind, &'a Object)>,
+    seen: Seen<'a>,
     written: HashSet<Target>,
     owners: HashMap<String, (Kind, Object)>,
     call_ids: BTreeSet<String>,
@@ -127,40 +126,18 @@ struct Checker<'a> {
 }
 
 impl<'a> Checker<'a> {
-    fn new(manifest: &'a Manifest, decision: &'a Decision, view: &'a mut dyn View, has_actions: bool) -> Self {
+    fn new(manifest: &'a Manifest, decision: &'a Decision, view: &'a mut dyn View) -> Self {
         let (subject, call_ids) = match &decision.input {
             Input::Reconcile { object, attempt, .. } => (object.as_ref(), attempt.calls.keys().cloned().collect()),
             _ => (None, BTreeSet::new()),
         };
-        let (mut seen, mut by_uid) = (HashMap::new(), HashMap::new());
-        let mut saw = |kind: &'a Kind, key: &Key, object: Option<&'a Object>| {
-            seen.entry(Target::new(kind, key)).or_insert_with(|| object.cloned());
-            if let Some(object) = object {
-                by_uid.insert(object.uid(), (kind, object));
-            }
-        };
-        if let Some((kind, object)) = subject {
-            saw(kind, object.key(), Some(object));
-        }
-        for read in decision.reads.iter().filter(|_| has_actions) {
-            match read {
-                Read::Get { kind, key, object } => saw(kind, key, object.as_ref()),
-                Read::Find { kind, objects, .. } => {
-                    for object in objects {
-                        give_way();
-                        saw(kind, object.key(), Some(object));
-                    }
-                }
-            }
-        }
         let subject = subject.map(|(_, object)| object);
         Self {
             manifest,
             decision,
             view,
             subject,
-            seen,
-            by_uid,
+            seen: Seen::of(decision),
             written: HashSet::new(),
             owners: HashMap::new(),
             call_ids,
@@ -172,7 +149,7 @@ impl<'a> Checker<'a> {
     }
 
     fn current(&self, target: &Target) -> Option<&Object> {
-        self.seen.get(target)?.as_ref()
+        self.seen.get(target)?
     }
 
     fn called_pod(&self, peer: &Peer) -> Option<&Object> {
@@ -353,12 +330,12 @@ impl<'a> Checker<'a> {
             Some(other) => return invalid(format!("{other:?} cannot be applied to; only \"status\" can")),
         };
         let target = self.identify(object, verb)?;
-        if !self.seen.contains_key(&target) {
+        if self.seen.get(&target).is_none() {
             let cached = self.view.get(&target.kind, &target.key)?;
             if let (Some(references), Some(cached)) = (&mut self.references, &cached) {
                 references.add(cached);
             }
-            self.seen.insert(target.clone(), cached);
+            self.seen.add(target.clone(), cached);
         }
         if verb == Verb::Status {
             let extra = |value: &Value, allowed: &[&str]| {
@@ -436,14 +413,14 @@ impl<'a> Checker<'a> {
     }
 
     fn new_owners(&mut self, target: &Target, after: &Value, current: Option<&Object>) -> Result<(), Failure> {
-        let named = references(after).iter().filter_map(|reference| self.by_uid.get(reference["uid"].as_str()?));
-        self.owners.extend(named.map(|(kind, owner)| (owner.uid().to_owned(), ((*kind).clone(), (*owner).clone()))));
+        let named = references(after).iter().filter_map(|reference| self.seen.with_uid(reference["uid"].as_str()?));
+        self.owners.extend(named.map(|(kind, owner)| (owner.uid().to_owned(), (kind.clone(), owner.clone()))));
         added_owners(after, current).try_for_each(|reference| {
-            let owner = reference["uid"].as_str().and_then(|uid| self.by_uid.get(uid)).copied();
+            let owner = reference["uid"].as_str().and_then(|uid| self.seen.with_uid(uid));
             let is_copied = |fields: [&str; 4]| {
                 let references = self.references.get_or_insert_with(|| {
                     let mut references = KnownReferences::default();
-                    self.seen.values().flatten().for_each(|object| references.add(object));
+                    self.seen.objects().for_each(|object| references.add(object));
                     references
                 });
                 references.has(target.key.namespace(), fields)

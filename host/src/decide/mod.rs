@@ -13,6 +13,7 @@ mod plan;
 mod reject;
 mod review;
 mod route;
+mod seen;
 mod session;
 #[cfg(test)]
 mod tests;

@@ -23,6 +23,7 @@ pub mod scan;
 mod search;
 mod selector;
 mod shown;
+mod subtotal;
 pub mod tree;
 mod write;
 
@@ -36,7 +37,7 @@ pub use fields::Fields;
 pub use filter::Filter;
 pub use kind::{Key, Kind, KindInfo};
 pub use metric::{Metric, MetricError, MetricType, Sample, SeriesId};
-pub use object::{Change, Object, OwnerReference};
+pub use object::{Change, Object, OwnerReference, once_for_siblings};
 pub use path::{FieldPath, PathError, SearchPath};
 pub use plan::{Action, Outcome, PatchFormat, Plan, Propagation, Refusal, Target};
 pub use policy::{Event, Failure, FailureKind, Host, Level, Policy, SearchError, Searcher, Verdict};
@@ -46,6 +47,7 @@ pub use role::Role;
 pub use search::{Follow, Order, Search, Walk};
 pub use selector::{LabelError, Selector, SelectorError};
 pub use shown::{Cutter, Shown, check_read_bytes};
+pub use subtotal::whole_sum;
 pub use write::{Operation, Subresource, Write};
 
 /// Monotonic time since some start. Cases and the simulation make it up.

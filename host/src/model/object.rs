@@ -12,6 +12,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::scan::{self, Scanner};
+use super::subtotal::Subtotal;
 use super::tree::{self, Unreadable};
 use super::{Applier, Fields, Key, Kind, Subresource};
 
@@ -25,6 +26,9 @@ struct CachedObject {
     key: Key,
     version: ResourceVersion,
     uid: Range<u32>,
+    /// The value of `metadata.ownerReferences`, which most searches ask for. Empty if there is none.
+    owners: Range<u32>,
+    subtotal: Subtotal,
     /// Just inside the opening brace of `metadata`.
     metadata: u32,
     /// Empty unless all of `metadata` is kept, as it is for a kind that is written.
@@ -59,7 +63,7 @@ impl Object {
             }
         }
         out.push('}');
-        let Metadata { name, namespace, version, uid, start, appliers } = found?;
+        let Metadata { name, namespace, version, uid, owners, start, appliers } = found?;
         let version = match version.parse() {
             Ok(number) if !version.starts_with(['0', '+']) => ResourceVersion::Number(number),
             _ => ResourceVersion::Opaque(version.into()),
@@ -70,6 +74,8 @@ impl Object {
             key,
             version,
             uid,
+            owners,
+            subtotal: Subtotal::default(),
             metadata: start,
             appliers,
         })))
@@ -175,9 +181,14 @@ impl Object {
         scan::items(self.metadata("finalizers").unwrap_or_default()).filter_map(scan::string)
     }
 
+    /// The raw value of `metadata.ownerReferences`, or nothing.
+    pub fn owners_text(&self) -> &str {
+        &self.0.content[self.0.owners.start as usize..self.0.owners.end as usize]
+    }
+
     /// Each owner reference, as raw JSON.
     pub fn owners(&self) -> impl Iterator<Item = &str> {
-        scan::items(self.metadata("ownerReferences").unwrap_or_default())
+        scan::items(self.owners_text())
     }
 
     pub fn owner_uids(&self) -> impl Iterator<Item = Cow<'_, str>> {
@@ -191,6 +202,19 @@ impl Object {
     /// The raw reference that has `controller: true`.
     pub fn controller(&self) -> Option<&str> {
         self.owners().find(|owner| scan::at(owner, &["controller"]) == Some("true"))
+    }
+
+    pub(super) fn subtotal(&self) -> &Subtotal {
+        &self.0.subtotal
+    }
+}
+
+/// For a test of owner references alone. Siblings have the same ones, so it is made once for each run of them.
+pub fn once_for_siblings(mut test: impl FnMut(&Object) -> bool) -> impl FnMut(&Object) -> bool {
+    let mut last: Option<(Object, bool)> = None;
+    move |object| match &last {
+        Some((sibling, verdict)) if sibling.owners_text() == object.owners_text() => *verdict,
+        _ => last.insert((object.clone(), test(object))).1,
     }
 }
 
@@ -239,6 +263,7 @@ struct Metadata<'a> {
     namespace: Option<Cow<'a, str>>,
     version: Cow<'a, str>,
     uid: Range<u32>,
+    owners: Range<u32>,
     start: u32,
     appliers: Box<[Applier]>,
 }
@@ -249,7 +274,7 @@ impl<'a> Metadata<'a> {
         out.push_str(r#","metadata":{"#);
         let start = u32::try_from(out.len()).ok()?;
         let (version, appliers) = (Cow::Borrowed(""), Box::default());
-        let mut found = Self { name: None, namespace: None, version, uid: 0..0, start, appliers };
+        let mut found = Self { name: None, namespace: None, version, uid: 0..0, owners: 0..0, start, appliers };
         while let Some(name) = scanner.member()? {
             match name {
                 r#""managedFields""# if *fields == Fields::All => found.appliers = Applier::all_in(scanner.value()?),
@@ -263,6 +288,13 @@ impl<'a> Metadata<'a> {
                         r#""name""# => found.name = Some(text),
                         r#""namespace""# => found.namespace = Some(text),
                         _ => found.uid = (out.len() + 1 - raw.len()) as u32..u32::try_from(out.len() - 1).ok()?,
+                    }
+                }
+                r#""ownerReferences""# if found.owners.is_empty() => {
+                    let value = out.len() + usize::from(!out.ends_with('{')) + name.len() + 1;
+                    fields.copy_member(name, scanner, out)?;
+                    if out.len() > value {
+                        found.owners = value as u32..u32::try_from(out.len()).ok()?;
                     }
                 }
                 _ => fields.copy_member(name, scanner, out)?,

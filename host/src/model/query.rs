@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{FieldPath, Key, Kind, Object, PathError, Selector, SelectorError, limits};
+use super::{FieldPath, Key, Kind, Object, PathError, Selector, SelectorError, limits, once_for_siblings};
 
 /// A query as the policy wrote it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -127,11 +127,35 @@ impl Query {
     }
 
     pub fn matches(&self, object: &Object) -> bool {
-        self.matches_key(object.key())
-            && self.owner_uid.as_deref().is_none_or(|wanted| object.owner_uids().any(|uid| uid == wanted))
+        self.matches_key(object.key()) && self.matches_owners(object) && self.matches_content(object)
+    }
+
+    /// The same for many objects. `give_way` is called before each pass over one.
+    pub fn matcher(&self, give_way: impl Fn() + Copy) -> impl FnMut(&Object) -> bool {
+        let has_owner = self.owner_uid.is_some() || self.owner_kind.is_some();
+        let has_content = !self.labels.is_empty() || !self.fields.is_empty();
+        let mut matches_owners = once_for_siblings(move |object| {
+            give_way();
+            self.matches_owners(object)
+        });
+        move |object| {
+            if !self.matches_key(object.key()) || has_owner && !matches_owners(object) {
+                return false;
+            }
+            if has_content {
+                give_way();
+            }
+            !has_content || self.matches_content(object)
+        }
+    }
+
+    fn matches_owners(&self, object: &Object) -> bool {
+        self.owner_uid.as_deref().is_none_or(|wanted| object.owner_uids().any(|uid| uid == wanted))
             && self.owner_kind.as_deref().is_none_or(|wanted| object.owner_kinds().any(|kind| kind == wanted))
-            && self.labels.matches(object)
-            && self.fields.iter().all(|(path, value)| path.text_in(object.content()) == **value)
+    }
+
+    fn matches_content(&self, object: &Object) -> bool {
+        self.labels.matches(object) && self.fields.iter().all(|(path, value)| path.text_in(object.content()) == **value)
     }
 
     pub fn matches_key(&self, key: &Key) -> bool {

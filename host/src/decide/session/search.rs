@@ -12,7 +12,7 @@ use super::reader::CallReader;
 use super::walk;
 use crate::model::{
     Failure, FieldPath, Fields, Follow, Key, Kind, Object, QueryError, Search, SearchError, SearchPath, Searcher, Walk,
-    limits,
+    limits, whole_sum,
 };
 use crate::scheduler::{checkpoint, give_way};
 
@@ -79,10 +79,7 @@ impl<'a> Searches<'a> {
         if !query.labels.is_empty() {
             self.reader.require_needed(kind, &FieldPath::metadata("labels"))?;
         }
-        objects.retain(|object| {
-            give_way();
-            query.matches(object)
-        });
+        objects.retain(query.matcher(give_way));
         Ok(objects)
     }
 
@@ -130,10 +127,16 @@ impl Searcher for Searches<'_> {
             return Err(QueryError::TooManyParts.into());
         }
         let results = self.results(kind, search)?;
+        let paths =
+            paths.into_iter().map(SearchPath::try_from).collect::<Result<Vec<_>, _>>().map_err(QueryError::Path)?;
+        for SearchPath(path) in &paths {
+            self.reader.require_needed(kind, path)?;
+        }
+        if let Some(sum) = whole_sum(&results.objects, &paths, give_way) {
+            return Ok(sum);
+        }
         let mut sum = 0.0;
         for path in paths {
-            let path = SearchPath::try_from(path).map_err(QueryError::Path)?;
-            self.reader.require_needed(kind, &path.0)?;
             for object in &results.objects {
                 checkpoint().map_err(Failure::from)?;
                 for raw in path.values_in(object.content()) {

@@ -6,7 +6,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::reader::CallReader;
-use crate::model::{FieldPath, Follow, Key, Kind, Object, QueryText, SearchError, Walk};
+use crate::model::{FieldPath, Follow, Key, Kind, Object, QueryText, SearchError, Walk, once_for_siblings};
 use crate::scheduler::give_way;
 
 /// Every object of `kind` above the start, in key order.
@@ -60,6 +60,7 @@ pub(super) fn below(reader: &mut CallReader<'_>, kind: &Kind, start: &Walk) -> R
             for (owner_kind, owners) in &generation {
                 objects.extend(dependents(reader, link, owner_kind, owners, start.follow)?);
             }
+            seen.reserve(objects.len());
             objects.retain(|dependent| dependent.uid() != object.uid() && seen.insert(dependent.key().clone()));
             if *link == kind {
                 found.extend_from_slice(&objects);
@@ -93,10 +94,10 @@ fn dependents(
         for owner in owners {
             let query = QueryText { owner_uid: Some(owner.uid().to_owned()), ..QueryText::default() };
             let mut objects = find_near(reader, kind, owner.key().namespace(), query)?;
-            objects.retain(|object| {
+            objects.retain(once_for_siblings(|object| {
                 give_way();
                 follow.references_of(object).any(|reference| reference.is_to(owner_kind, owner))
-            });
+            }));
             found.extend(objects);
         }
         return Ok(found);
