@@ -1,5 +1,7 @@
 //! Reads a page of a list as it arrives, so that the megabytes of a page are never held at once.
 
+use simdutf8::compat::from_utf8;
+
 use crate::model::scan::{self, Scanner};
 use crate::model::{Fields, Kind, Object};
 
@@ -57,7 +59,7 @@ impl<'a, Each: FnMut(Object)> PageReader<'a, Each> {
     fn pass(&mut self) {
         let mut unread = std::mem::take(&mut self.unread);
         // The bytes may end within a character.
-        let text = str::from_utf8(&unread).or_else(|error| str::from_utf8(&unread[..error.valid_up_to()]));
+        let text = from_utf8(&unread).or_else(|error| from_utf8(&unread[..error.valid_up_to()]));
         let (mut scanner, mut read) = (Scanner::new(text.unwrap_or_default()), 0);
         while let Some(place) = self.step(&mut scanner) {
             (self.place, read) = (place, scanner.position());

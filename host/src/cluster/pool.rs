@@ -3,6 +3,8 @@
 //! kube's client reads its certificates once, and keeps using idle connections that have died in silence. So a
 //! connection that fails, a request that is given up unanswered, or a certificate that expires has a new client built.
 
+mod direct;
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -79,7 +81,7 @@ impl Pool {
         let (config, home) = (self.config.clone(), self.home.clone());
         let connect = move || {
             let _entered = home.enter();
-            kube::Client::try_from(config).map_err(|error| explained(&error))
+            direct::client(config).map_err(|error| explained(&error))
         };
         blocking(connect).boxed()
     }

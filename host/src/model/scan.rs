@@ -159,10 +159,14 @@ fn container_end(bytes: &[u8], mut at: usize) -> Option<usize> {
         starts_in_string = in_string >> 63 == 1;
         // Square and curly brackets differ in one bit.
         let curly = |lane| lane | u8x16::splat(0x20);
-        let mut brackets = bits(block, |lane| is(curly(lane), b'{') | is(curly(lane), b'}')) & !in_string;
+        let opens = bits(block, |lane| is(curly(lane), b'{')) & !in_string;
+        let closes = bits(block, |lane| is(curly(lane), b'}')) & !in_string;
+        // Most brackets of `managedFields` are empty pairs, which change nothing.
+        let empty = opens & closes >> 1;
+        let mut brackets = (opens | closes) & !(empty | empty << 1);
         while brackets != 0 {
             let index = brackets.trailing_zeros() as usize;
-            depth = if block[index] | 0x20 == b'{' { depth + 1 } else { depth - 1 };
+            depth = depth + 2 * (opens >> index & 1) as usize - 1;
             if depth == 0 {
                 return Some(at + index + 1);
             }

@@ -12,6 +12,7 @@
 #[cfg(test)]
 mod tests;
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -20,7 +21,7 @@ use http_body_util::BodyExt;
 use hyper::body::Body;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
-use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::health::{Demand, WatchError, WatchHealth};
 use super::list::{list, number, probe};
@@ -282,21 +283,31 @@ impl Reflector {
         // The host is ready as soon as the problem is gone, and must not be so on what an outage left.
         let recovers = synced.is_some() && problem.is_some();
         let probation = if recovers { PROBATION.min(self.api.watch_timeout() / 4) } else { Duration::ZERO };
-        let mut trusted_at = Some(opened + probation);
+        let (mut trusted_at, mut heard) = (Some(opened + probation), opened);
+        // One timer for all frames, since to set one for each costs a few percent of reading it.
+        let mut timer = pin!(sleep_until(opened + probation));
         while !until_fresh.is_some_and(|moment| self.is_fresh(moment)) {
             if trusted_at.is_some_and(|at| at <= Instant::now()) {
-                trusted_at = None;
+                (trusted_at, heard) = (None, Instant::now());
+                timer.as_mut().reset(heard + LONGEST_SILENCE);
                 self.report_synced(fields);
             }
-            let until = trusted_at.unwrap_or_else(|| Instant::now() + LONGEST_SILENCE);
-            let frame = match timeout_at(until, body.frame()).await {
-                Ok(Some(frame)) => frame.map_err(|error| self.api.unreachable(&error))?,
-                Err(_) if trusted_at.is_some() => continue,
-                Ok(None) => return Ok(ClosedBy::Server),
-                Err(_) => break,
+            let frame = tokio::select! {
+                biased;
+                frame = body.frame() => frame,
+                () = &mut timer => {
+                    if trusted_at.is_none() && heard + LONGEST_SILENCE <= Instant::now() {
+                        break;
+                    }
+                    timer.as_mut().reset(trusted_at.unwrap_or(heard + LONGEST_SILENCE));
+                    continue;
+                }
             };
+            let Some(frame) = frame else { return Ok(ClosedBy::Server) };
+            let frame = frame.map_err(|error| self.api.unreachable(&error))?;
+            heard = Instant::now();
             let Ok(data) = frame.into_data() else { continue };
-            self.health.lock().heard = Instant::now();
+            self.health.lock().heard = heard;
             let mut rest = &data[..];
             while let Some(end) = memchr::memchr(b'\n', rest) {
                 if partial.is_empty() {
