@@ -49,6 +49,10 @@ impl Indexes {
         self.0.iter().find(|index| index.shape == *shape && index.users.contains(&user))?.entries.as_ref()
     }
 
+    pub fn is_being_built(&self, shape: &Shape) -> bool {
+        self.0.iter().any(|index| index.shape == *shape && index.entries.is_none())
+    }
+
     /// Whether `join` would do anything.
     pub fn admits(&self, shape: &Shape, user: IndexUser) -> bool {
         if let Some(index) = self.0.iter().find(|index| index.shape == *shape) {

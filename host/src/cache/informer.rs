@@ -13,7 +13,10 @@ use super::scan::{build_index, scan};
 use super::shape::Shape;
 use super::store::{Installation, Span, Store};
 use crate::model::{Change, FieldSelector, Key, Kind, Object, Query, Selector};
-use crate::scheduler::give_way;
+use crate::scheduler::{give_way, pause};
+
+/// How often a search pauses for an index that another is building, before it does without.
+const MOST_PAUSES: usize = 25;
 
 /// What the API server is asked for.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -98,6 +101,12 @@ impl Informer {
         let is_admitted = self.store().indexes.admits(shape, user);
         if is_admitted && self.store.write().indexes.join(shape, user) {
             build_index(&self.store, shape);
+        }
+        // At a start every worker asks at once. Each would go through all objects, and slow the one that builds it.
+        for _ in 0..MOST_PAUSES {
+            if !self.store().indexes.is_being_built(shape) || pause().is_err() {
+                break;
+            }
         }
         is_ready()
     }

@@ -147,7 +147,8 @@ impl Overlay {
 
     /// Copies what a query needs of the overlay, so that the stores can be searched with no lock on it.
     pub fn search(&self, kind: &Kind, query: &Query) -> OverlayQuery {
-        let entries = self.kinds.get(kind).into_iter().flat_map(|entries| match query.key_range() {
+        let entries = self.kinds.get(kind).filter(|entries| !entries.is_empty());
+        let entries = entries.into_iter().flat_map(|entries| match query.key_range() {
             Some(range) => entries.range(range),
             None => entries.range::<Key, _>(..),
         });
@@ -213,10 +214,13 @@ pub struct OverlayQuery {
 impl OverlayQuery {
     /// In key order.
     pub fn run(&self, informers: &[Arc<Informer>], query: &Query, user: IndexUser) -> Vec<Object> {
-        let (Self { entries, dead }, first) = (self, Key::new(query.namespace.as_deref(), ""));
+        let Self { entries, dead } = self;
+        let is_near = |informer: &&Arc<Informer>| {
+            query.namespace.as_ref().zip(informer.scope.namespace.as_ref()).is_none_or(|(ours, theirs)| ours == theirs)
+        };
         let mut found = Vec::new();
         let mut searched = 0;
-        for informer in informers.iter().filter(|informer| query.namespace.is_none() || informer.scope.covers(&first)) {
+        for informer in informers.iter().filter(is_near) {
             searched += 1;
             // Judged before the search, which can then only find the store further on.
             let is_ahead =

@@ -106,7 +106,7 @@ impl Store {
                 let entries = self.indexes.entries(shape, *user).expect("a user keeps its indexes while it searches");
                 let first = match last {
                     Some(last) => Bound::Excluded((*term, last)),
-                    None => Bound::Included((*term, Key::new(None, ""))),
+                    None => Bound::Included((*term, Key::least())),
                 };
                 let of_term = entries.range((first, Bound::Unbounded)).take_while(|(found, _)| found == term);
                 of_term.take(most).map(|(_, key)| object(key)).collect()

@@ -99,7 +99,7 @@ impl Fields {
     }
 
     pub fn includes(&self, path: &FieldPath) -> bool {
-        self.covers(&Self::at(&path.0))
+        path.0.iter().try_fold(self, |fields, name| fields.below(name)).is_some_and(|fields| *fields == Self::All)
     }
 
     /// Whether the API server's metadata-only form of an object holds all of these.

@@ -1,7 +1,7 @@
 //! How objects are addressed.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -20,7 +20,8 @@ impl Kind {
     }
 
     pub fn pod() -> Self {
-        Self::new("v1", "Pod")
+        static POD: LazyLock<Kind> = LazyLock::new(|| Kind::new("v1", "Pod"));
+        POD.clone()
     }
 
     pub fn service() -> Self {
@@ -51,7 +52,7 @@ impl Kind {
 }
 
 fn group_of(api_version: &str) -> &str {
-    api_version.split_once('/').map_or("", |(group, _)| group)
+    api_version.bytes().position(|byte| byte == b'/').map_or("", |slash| &api_version[..slash])
 }
 
 impl fmt::Display for Kind {
@@ -94,7 +95,15 @@ impl Key {
         if namespace.contains('\0') {
             return Self::new(Some(&namespace.replace('\0', "\u{fffd}")), name);
         }
-        Self([namespace, "\0", name].concat().into())
+        let mut text = String::with_capacity(namespace.len() + 1 + name.len());
+        text.extend([namespace, "\0", name]);
+        Self(text.into())
+    }
+
+    /// It sorts before every other.
+    pub fn least() -> Self {
+        static LEAST: LazyLock<Key> = LazyLock::new(|| Key::new(None, ""));
+        LEAST.clone()
     }
 
     pub fn parse(text: &str) -> Self {
@@ -105,7 +114,8 @@ impl Key {
     }
 
     fn parts(&self) -> (&str, &str) {
-        self.0.split_once('\0').unwrap_or_default()
+        // A namespace is short, so a loop beats a call to a search.
+        self.0.bytes().position(|byte| byte == 0).map_or(("", ""), |at| (&self.0[..at], &self.0[at + 1..]))
     }
 
     pub fn namespace(&self) -> Option<&str> {

@@ -6,8 +6,9 @@ use std::cmp::Ordering;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
+use serde_json::value::RawValue;
 
-use super::{Filter, Kind, Object, OwnerReference, QueryError, QueryText, SearchPath, limits, scan, tree};
+use super::{Fields, Filter, Kind, Object, OwnerReference, QueryError, QueryText, SearchPath, limits, scan, tree};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -53,7 +54,16 @@ pub struct Walk {
 }
 
 fn object_and_kind<'de, D: Deserializer<'de>>(deserializer: D) -> Result<(Kind, Object), D::Error> {
-    let value = Value::deserialize(deserializer)?;
+    let text = <&RawValue>::deserialize(deserializer)?.get();
+    // With no escapes it is as the API server would write it, and needs no tree.
+    if !text.contains('\\')
+        && let [Some(api_version), Some(kind)] = ["apiVersion", "kind"].map(|name| scan::string_at(text, &[name]))
+        && let kind = Kind::new(&api_version, &kind)
+        && let Some(object) = Object::parse(&kind, text, &Fields::All)
+    {
+        return Ok((kind, object));
+    }
+    let value: Value = tree::parse(text).map_err(D::Error::custom)?;
     let kind = Kind::deserialize(&value).map_err(D::Error::custom)?;
     let object = Object::from_value(&value).ok_or_else(|| D::Error::missing_field("metadata.name"))?;
     Ok((kind, object))

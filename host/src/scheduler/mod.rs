@@ -18,6 +18,6 @@ pub use lanes::MOST_THREADS;
 pub use runner::Runner;
 pub use threads::{Evict, Idle, Kept, Limit, SCHEDULER, Scheduler, Usage};
 pub use turn::{
-    Abandoned, aside, attempt, charge, checkpoint, give_way, is_hurried, keep_idle, keep_plan, refund, take_over,
-    thread_time, wait_for_slot, with_room_to_hand_over,
+    Abandoned, aside, attempt, charge, checkpoint, give_way, is_hurried, keep_idle, keep_plan, pause, refund,
+    take_over, thread_time, wait_for_slot, with_room_to_hand_over,
 };

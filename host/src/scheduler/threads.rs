@@ -296,9 +296,9 @@ impl Scheduler {
     }
 
     /// Steps out of the lane for `pause`. False if the call is abandoned.
-    pub(super) fn wait_for_slot(&'static self, job: Job, pause: Duration) -> bool {
+    pub(super) fn pause(&'static self, job: Job, pause: Duration, wants_slot: bool) -> bool {
         let mut state = self.0.lock();
-        if state.lanes.is_light(job.share) {
+        if wants_slot && state.lanes.is_light(job.share) {
             state.change_budget(Budget::displace);
         }
         state.lanes.leave(job, Instant::now());

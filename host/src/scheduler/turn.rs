@@ -308,8 +308,17 @@ pub fn take_over(idle: Idle) {
 
 /// For a call that finds the pool of instances full, before it looks again.
 pub fn wait_for_slot() -> Result<(), Abandoned> {
+    step_out(true)
+}
+
+/// For a call that waits for another's work, before it looks again.
+pub fn pause() -> Result<(), Abandoned> {
+    step_out(false)
+}
+
+fn step_out(wants_slot: bool) -> Result<(), Abandoned> {
     let wait = |turn: &mut Turn| {
-        let may_go_on = turn.unhurried(|scheduler, job| scheduler.wait_for_slot(job, SLICE));
+        let may_go_on = turn.unhurried(|scheduler, job| scheduler.pause(job, SLICE, wants_slot));
         turn.go_on_if(may_go_on)
     };
     with_turn(wait).unwrap_or_else(|| {

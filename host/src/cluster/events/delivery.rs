@@ -3,11 +3,12 @@
 use k8s_openapi::api::core;
 use kube::core::Resource;
 use kube::core::params::{GetParams, Patch, PatchParams, PostParams};
+use serde::Serialize;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use crate::cluster::api::{Api, HttpRequest};
-use crate::model::{ApiError, Key, Notice, timestamp, truncated};
+use crate::model::{ApiError, Key, Kind, Notice, timestamp, truncated};
 
 pub(super) struct Delivery {
     pub notice: Notice,
@@ -43,8 +44,8 @@ impl Delivery {
                 return Ok(count);
             }
         }
-        let body = event(notice, key, count, &now).to_string();
-        match api.text(events.create(&PostParams::default(), body.into())?).await {
+        let body = event(notice, key, count, &now);
+        match api.text(events.create(&PostParams::default(), body)?).await {
             Ok(_) => Ok(count),
             Err(error) if error.code() == Some(409) => Ok(find().await?.unwrap_or(count)),
             Err(error) => Err(error),
@@ -60,33 +61,73 @@ async fn count_in(api: &Api, request: HttpRequest) -> Result<u64, ApiError> {
 /// The name follows from the content, so that a repeat finds its Event after a restart too.
 pub(super) fn event_key(notice: &Notice) -> Key {
     let Notice { controller, target, uid, warning, reason, message, .. } = notice;
-    let digest = hex::encode(Sha256::digest(json!([controller, uid, warning, reason, message]).to_string()));
+    let digest = hex::encode(Sha256::digest(to_json(&(controller, uid, warning, reason, message))));
     let plain =
         truncated(target.key.name(), 200).replace(|c: char| !c.is_ascii_lowercase() && !c.is_ascii_digit(), "-");
     let prefix = Some(plain.trim_matches('-')).filter(|prefix| !prefix.is_empty()).unwrap_or("event");
     Key::new(target.key.namespace().or(Some("default")), &format!("{prefix}.{}", &digest[..16]))
 }
 
-fn event(notice: &Notice, key: &Key, count: u64, now: &str) -> Value {
+/// A struct, since a policy may ask for an Event with every change, and a tree costs ten times as much.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Event<'a> {
+    api_version: &'a str,
+    kind: &'a str,
+    metadata: Metadata<'a>,
+    involved_object: Reference<'a>,
+    r#type: &'a str,
+    reason: &'a str,
+    message: &'a str,
+    source: Source<'a>,
+    reporting_component: String,
+    first_timestamp: &'a str,
+    last_timestamp: &'a str,
+    count: u64,
+}
+
+#[derive(Serialize)]
+struct Metadata<'a> {
+    namespace: Option<&'a str>,
+    name: &'a str,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Reference<'a> {
+    api_version: &'a str,
+    kind: &'a str,
+    namespace: Option<&'a str>,
+    name: &'a str,
+    uid: &'a str,
+}
+
+#[derive(Serialize)]
+struct Source<'a> {
+    component: &'a str,
+}
+
+fn event(notice: &Notice, key: &Key, count: u64, now: &str) -> Vec<u8> {
     let Notice { controller, target, uid, warning, reason, message, .. } = notice;
-    json!({
-        "apiVersion": "v1",
-        "kind": "Event",
-        "metadata": {"namespace": key.namespace(), "name": key.name()},
-        "involvedObject": {
-            "apiVersion": target.kind.api_version,
-            "kind": target.kind.kind,
-            "namespace": target.key.namespace(),
-            "name": target.key.name(),
-            "uid": uid,
-        },
-        "type": if *warning { "Warning" } else { "Normal" },
-        "reason": reason,
-        "message": truncated(message, 1024),
-        "source": {"component": controller},
-        "reportingComponent": format!("trimtab.dev/{controller}"),
-        "firstTimestamp": now,
-        "lastTimestamp": now,
-        "count": count,
+    let (Kind { api_version, kind }, namespace, name) = (&target.kind, target.key.namespace(), target.key.name());
+    to_json(&Event {
+        api_version: "v1",
+        kind: "Event",
+        metadata: Metadata { namespace: key.namespace(), name: key.name() },
+        involved_object: Reference { api_version, kind, namespace, name, uid },
+        r#type: if *warning { "Warning" } else { "Normal" },
+        reason,
+        message: truncated(message, 1024),
+        source: Source { component: controller },
+        reporting_component: format!("trimtab.dev/{controller}"),
+        first_timestamp: now,
+        last_timestamp: now,
+        count,
     })
+}
+
+fn to_json(value: &impl Serialize) -> Vec<u8> {
+    let mut json = Vec::with_capacity(1024);
+    serde_json::to_writer(&mut json, value).expect("text and numbers can be written");
+    json
 }

@@ -4,10 +4,13 @@
 //! only if its UID, name and kind are all the owner's, as the garbage collector has it.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::LazyLock;
 
 use super::reader::CallReader;
 use crate::model::{FieldPath, Follow, Key, Kind, Object, QueryText, SearchError, Walk, once_for_siblings};
 use crate::scheduler::give_way;
+
+static OWNERS: LazyLock<FieldPath> = LazyLock::new(|| FieldPath::metadata("ownerReferences"));
 
 /// Every object of `kind` above the start, in key order.
 pub(super) fn above(reader: &mut CallReader<'_>, kind: &Kind, start: &Walk) -> Result<Vec<Object>, SearchError> {
@@ -22,7 +25,7 @@ pub(super) fn above(reader: &mut CallReader<'_>, kind: &Kind, start: &Walk) -> R
             let Some(link) = kinds.find(|link| link.is_named_by(&reference.api_version, &reference.kind)) else {
                 continue;
             };
-            reader.require_needed(link, &FieldPath::metadata("ownerReferences"))?;
+            reader.require_needed(link, &OWNERS)?;
             if let Some(owner) = reader.get(link, &Key::new(namespace, &reference.name))?
                 && reference.is_to(link, &owner)
                 && seen.insert(owner.uid().to_owned())
@@ -135,6 +138,6 @@ fn find_near(
     if !reader.sources.iter().any(|source| source.kind == *kind && source.cache && source.covers_namespace(namespace)) {
         return Ok(Vec::new());
     }
-    reader.require_needed(kind, &FieldPath::metadata("ownerReferences"))?;
+    reader.require_needed(kind, &OWNERS)?;
     reader.find(kind, QueryText { namespace: namespace.map(str::to_owned), ..query })
 }

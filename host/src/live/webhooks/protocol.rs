@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::decide::{CheckedReply, drop_managed_fields};
 use crate::manifest::{AdmissionRule, FailurePolicy};
-use crate::model::{AdmissionOperation, AdmissionRequest, Failure, FailureKind, Key, UserInfo, tree};
+use crate::model::{AdmissionOperation, AdmissionRequest, Failure, FailureKind, Key, UserInfo, scan, tree};
 
 #[derive(Deserialize)]
 pub(super) struct Envelope<T> {
@@ -52,8 +52,21 @@ pub(super) struct WireConversion<'a> {
 }
 
 pub(super) fn object(raw: &RawValue) -> Result<Value, Failure> {
-    tree::exact(raw.get())
-        .map_err(|cause| Failure::new(FailureKind::Invalid, format!("cannot read the object: {cause}")))
+    tree_of(raw.get())
+}
+
+fn tree_of(text: &str) -> Result<Value, Failure> {
+    tree::exact(text).map_err(|cause| Failure::new(FailureKind::Invalid, format!("cannot read the object: {cause}")))
+}
+
+/// `managedFields` would be most of the tree, so it is cut out of the text first.
+fn without_managed_fields(raw: &RawValue) -> Result<Value, Failure> {
+    let text = raw.get();
+    let Some(managed) = scan::at(text, &["metadata", "managedFields"]) else { return tree_of(text) };
+    let start = managed.as_ptr().addr() - text.as_ptr().addr();
+    let mut object = tree_of(&[&text[..start], "0", &text[start + managed.len()..]].concat())?;
+    drop_managed_fields(&mut object);
+    Ok(object)
 }
 
 impl WireAdmission<'_> {
@@ -66,11 +79,7 @@ impl WireAdmission<'_> {
         {
             return Err(Failure::new(FailureKind::Invalid, format!("this webhook is for {}", rule.describe())));
         }
-        let side = |raw: Option<&RawValue>| -> Result<_, Failure> {
-            let mut side = raw.map(object).transpose()?;
-            side.iter_mut().for_each(drop_managed_fields);
-            Ok(side)
-        };
+        let side = |raw: Option<&RawValue>| raw.map(without_managed_fields).transpose();
         // A Namespace is sent as if it lay within itself.
         let namespace = self.namespace.as_deref().filter(|_| (&**group, &*rule.kind.kind) != ("", "Namespace"));
         Ok(AdmissionRequest {
