@@ -177,3 +177,40 @@ fn a_controller_is_light_again_after_a_rest() {
     let job = machine.submit(share);
     assert!(machine.lanes.may_stay_fast(job));
 }
+
+/// How long the runtime waits in all, and in a row, if many light controllers always have a job that takes `time`.
+fn waits_of_the_runtime(time: Duration, is_brief: bool) -> (Duration, Duration) {
+    let Machine { mut lanes, mut now, .. } = Machine::new(2);
+    let (end, mut in_all, mut in_a_row, mut longest) =
+        (now + Duration::from_secs(1), Duration::ZERO, Duration::ZERO, Duration::ZERO);
+    while now < end {
+        if let Some(job) = lanes.start_in_place(Share::unique(), now) {
+            (now, in_all, in_a_row) = (now + time, in_all + time, in_a_row + time);
+            lanes.held_runtime(time, is_brief, now);
+            lanes.spend(job.share, time);
+            lanes.finish(job, now);
+            longest = longest.max(in_a_row);
+        } else {
+            (now, in_a_row) = (now + Duration::from_micros(100), Duration::ZERO);
+        }
+    }
+    (in_all, longest)
+}
+
+#[test]
+fn jobs_in_place_leave_the_runtime_half_of_its_time_and_far_more_if_they_are_not_brief() {
+    let (in_all, in_a_row) = waits_of_the_runtime(Duration::from_micros(500), true);
+    assert!((490..=505).contains(&in_all.as_millis()) && in_a_row.as_millis() <= 3, "{in_all:?}, {in_a_row:?}");
+    let (in_all, in_a_row) = waits_of_the_runtime(TICK, false);
+    assert!(in_all.as_millis() <= 50 && in_a_row == TICK, "{in_all:?}, {in_a_row:?}");
+}
+
+#[test]
+fn no_job_starts_in_place_for_a_controller_that_is_not_light_or_whose_jobs_wait() {
+    let mut machine = Machine::new(2);
+    let (heavy, waiting) = (Share::unique(), Share::unique());
+    machine.lanes.spend(heavy, Duration::from_secs(1));
+    machine.lanes.submit(waiting, (), machine.now);
+    let starts = [heavy, waiting, Share::unique()].map(|share| machine.lanes.start_in_place(share, machine.now));
+    assert_eq!(starts.map(|job| job.is_some()), [false, false, true]);
+}

@@ -1,5 +1,6 @@
 mod budget;
 mod lanes;
+mod runner;
 mod threads;
 
 const MIB: usize = 1 << 20;

@@ -1,0 +1,111 @@
+//! Jobs that start on the runtime's thread, and what becomes of its other tasks.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, mpsc};
+use std::thread;
+use std::time::Duration;
+
+use futures::future::join;
+use tokio::sync::oneshot;
+
+use super::MIB;
+use crate::scheduler::{Runner, Scheduler, attempt, charge, give_way, keep_plan, wait_for_slot};
+
+const PATIENCE: Duration = Duration::from_secs(180);
+
+/// Runs the test as a task on a runtime with one thread, as the host has it.
+fn on_one_thread<F: Future + Send + 'static>(test: impl FnOnce(&'static Scheduler) -> F) {
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
+    let scheduler = Box::leak(Box::new(Scheduler::new(2)));
+    scheduler.set_call_memory(Some(32 * MIB));
+    let (test, (end, ended)) = (test(scheduler), mpsc::channel());
+    runtime.spawn(async move {
+        test.await;
+        end.send(())
+    });
+    let result = ended.recv_timeout(PATIENCE);
+    runtime.shutdown_background();
+    result.expect("the test ends, and without a panic");
+}
+
+/// Runs the work only if its job starts on the runtime's thread, and says whether it did.
+async fn try_in_place(runner: &Runner, work: impl FnOnce() + Send + 'static) -> bool {
+    let (ours, was_in_place) = (thread::current().id(), Arc::new(AtomicBool::new(false)));
+    let noted = was_in_place.clone();
+    let work = move || {
+        if thread::current().id() == ours {
+            noted.store(true, SeqCst);
+            work();
+        }
+    };
+    runner.run(Box::new(work)).await;
+    was_in_place.load(SeqCst)
+}
+
+async fn in_place(runner: &Runner, work: impl FnOnce() + Clone + Send + 'static) {
+    while !try_in_place(runner, work.clone()).await {
+        tokio::time::sleep(Duration::from_millis(1)).await;
+    }
+}
+
+/// Repeats the step until a task that it has spawned has run.
+fn until_a_task_has_run(step: impl Fn()) {
+    let task = tokio::spawn(async {});
+    while !task.is_finished() {
+        step();
+    }
+}
+
+#[test]
+fn a_first_job_gets_a_thread_and_so_does_one_after_a_job_that_was_not_brief() {
+    on_one_thread(async |scheduler| {
+        let runner = Runner::new(scheduler);
+        assert!(!try_in_place(&runner, || ()).await);
+        in_place(&runner, || attempt(|| charge(5 * MIB)).unwrap()).await;
+        assert!(!try_in_place(&runner, || ()).await);
+    });
+}
+
+#[test]
+fn a_job_in_place_that_spins_waits_or_takes_much_memory_holds_up_no_task() {
+    on_one_thread(async |scheduler| {
+        let runner = Runner::new(scheduler);
+        in_place(&runner, || until_a_task_has_run(give_way)).await;
+        in_place(&runner, || until_a_task_has_run(|| wait_for_slot().unwrap())).await;
+        let large = || {
+            attempt(|| charge(5 * MIB)).unwrap();
+            until_a_task_has_run(thread::yield_now);
+        };
+        in_place(&runner, large).await;
+    });
+}
+
+#[test]
+fn a_job_in_place_can_wait_for_memory_that_only_a_task_gives_back() {
+    on_one_thread(async |scheduler| {
+        let (keep, kept) = oneshot::channel();
+        let plan = move || _ = attempt(|| charge(27 * MIB)).map(|()| keep.send(keep_plan()));
+        Runner::new(scheduler).run(Box::new(plan)).await;
+        let plan = kept.await.unwrap();
+        let carry_out = async {
+            while scheduler.usage().waiting == 0 {
+                tokio::time::sleep(Duration::from_millis(1)).await;
+            }
+            drop(plan);
+        };
+        join(in_place(&Runner::new(scheduler), || attempt(|| charge(20 * MIB)).unwrap()), carry_out).await;
+        assert_eq!(scheduler.usage().used_bytes, 0);
+    });
+}
+
+#[test]
+fn a_job_in_place_that_panics_gives_back_its_memory_and_its_lane() {
+    on_one_thread(async |scheduler| {
+        let runner = Runner::new(scheduler);
+        for _ in 0..20 {
+            in_place(&runner, || attempt(|| assert!(charge(MIB).is_err(), "on purpose"))).await;
+            assert_eq!(scheduler.usage().used_bytes, 0);
+        }
+    });
+}
