@@ -24,7 +24,7 @@ pub(super) struct Seen<'a> {
 impl<'a> Seen<'a> {
     pub fn of(decision: &'a Decision) -> Self {
         let subject = if let Input::Reconcile { object, .. } = &decision.input { object.as_ref() } else { None };
-        let mut kinds = Vec::new();
+        let mut kinds: Vec<(&Kind, _)> = Vec::new();
         for kind in subject.iter().map(|(kind, _)| kind).chain(decision.reads.iter().map(Read::kind)) {
             if !kinds.iter().any(|(known, _)| *known == kind) {
                 kinds.push((kind, OnceCell::new()));

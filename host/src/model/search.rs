@@ -54,7 +54,8 @@ pub struct Walk {
 }
 
 fn object_and_kind<'de, D: Deserializer<'de>>(deserializer: D) -> Result<(Kind, Object), D::Error> {
-    let text = <&RawValue>::deserialize(deserializer)?.get();
+    let raw = Box::<RawValue>::deserialize(deserializer)?;
+    let text = raw.get();
     // With no escapes it is as the API server would write it, and needs no tree.
     if !text.contains('\\')
         && let [Some(api_version), Some(kind)] = ["apiVersion", "kind"].map(|name| scan::string_at(text, &[name]))

@@ -143,3 +143,18 @@ fn what_the_host_copies_for_a_search_counts() {
     });
     assert!(rise <= 16 + 24, "{rise} MiB");
 }
+
+#[test]
+fn a_long_answer_is_held_by_the_policy_alone() {
+    let ns = Namespace::shared("long-answer");
+    for index in 0..48 {
+        ns.create(CONFIG_MAP.object(&format!("large-{index}"), json!({"data": {"a": "a".repeat(1_000_000)}})));
+    }
+    let find = json!([{"find": CONFIG_MAP.with(json!({"as": "all"}))}]);
+    let host = host_of(&ns, [team("reader", find, json!({"limits": {"memory": "56Mi", "time": "20s"}}))]).start();
+    let rise = rise_during(&host, || {
+        create_widgets(&ns, "reader", 1);
+        host.wait_for_count("trimtab_policy_calls_total", &[("role", "reconciler")], 1);
+    });
+    assert!(rise <= 56 + 16, "{rise} MiB");
+}

@@ -99,6 +99,24 @@ fn a_call_reads_so_many_bytes() {
 }
 
 #[test]
+fn objects_that_are_cut_as_they_are_handed_over_count_too() {
+    let read = |finds: usize, gets: usize| {
+        ask(Vec::from_iter(["w", "x", "y", "z"].map(|name| pod(name, MIB))), move |host| {
+            for _ in 0..finds {
+                for object in host.find_shown(&Kind::pod(), &QueryText::default())?.unwrap() {
+                    assert_eq!(object.text()?.len(), MIB);
+                }
+            }
+            Ok((0..gets).try_for_each(|_| host.get(&Kind::pod(), &Key::parse("a/x")).map(drop))?)
+        })
+    };
+    assert_eq!(read(63, 3), Ok(()));
+    for too_much in [read(63, 4), read(64, 0)] {
+        assert_eq!(too_much.unwrap_err().kind, FailureKind::ReadLimit);
+    }
+}
+
+#[test]
 fn a_call_gets_so_many_random_bytes() {
     assert_boundary(MIB, "read-limit: more than 1048576 random bytes", |bytes| {
         ask(Vec::new(), move |host| Ok((host.random(1)?, host.random(bytes - 1)?)))
