@@ -104,7 +104,8 @@ impl Informer {
         }
         // At a start every worker asks at once. Each would go through all objects, and slow the one that builds it.
         for _ in 0..MOST_PAUSES {
-            if !self.store().indexes.is_being_built(shape) || pause().is_err() {
+            let is_being_built = self.store().indexes.is_being_built(shape);
+            if !is_being_built || !pause() {
                 break;
             }
         }

@@ -145,6 +145,11 @@ impl Turn {
             && thread_time().saturating_sub(self.began) >= time
     }
 
+    fn pause(&mut self, wants_slot: bool) -> Result<(), Abandoned> {
+        let may_go_on = self.unhurried(|scheduler, job| scheduler.pause(job, SLICE, wants_slot));
+        self.go_on_if(may_go_on)
+    }
+
     fn note_grant(&mut self, bytes: usize) {
         self.call.granted += bytes;
         self.was_large |= self.call.granted > SMALL;
@@ -308,23 +313,15 @@ pub fn take_over(idle: Idle) {
 
 /// For a call that finds the pool of instances full, before it looks again.
 pub fn wait_for_slot() -> Result<(), Abandoned> {
-    step_out(true)
-}
-
-/// For a call that waits for another's work, before it looks again.
-pub fn pause() -> Result<(), Abandoned> {
-    step_out(false)
-}
-
-fn step_out(wants_slot: bool) -> Result<(), Abandoned> {
-    let wait = |turn: &mut Turn| {
-        let may_go_on = turn.unhurried(|scheduler, job| scheduler.pause(job, SLICE, wants_slot));
-        turn.go_on_if(may_go_on)
-    };
-    with_turn(wait).unwrap_or_else(|| {
+    with_turn(|turn| turn.pause(true)).unwrap_or_else(|| {
         std::thread::sleep(SLICE);
         Ok(())
     })
+}
+
+/// For a call that would rather wait for another's work. False if it is abandoned, or this thread has no job.
+pub fn pause() -> bool {
+    with_turn(|turn| turn.pause(false)) == Some(Ok(()))
 }
 
 /// For work on a plan that is being carried out. If that is large, the watches move to another thread meanwhile.
