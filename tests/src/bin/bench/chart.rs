@@ -15,7 +15,7 @@ const PANELS: [(bool, Measure); 4] = [
     (true, Measure::CpuPerRestart),
 ];
 const WIDTH: usize = 400;
-const HEIGHT: usize = 160;
+const HEIGHT: usize = 184;
 const LONGEST_BAR: f64 = 250.0;
 
 pub fn draw(results: &Results) -> String {
@@ -41,11 +41,11 @@ pub fn draw(results: &Results) -> String {
         );
         for (row, (contestant, value)) in bars.into_iter().enumerate() {
             let (top, length) = (52 + 24 * row, (LONGEST_BAR * value / most).max(1.0));
-            let (line, end, value) = (top + 14, 66.0 + length, rounded(value));
+            let (line, end, value) = (top + 14, 72.0 + length, rounded(value));
             let colour = if contestant == Contestant::Trimtab { "#0b6bcb" } else { "#9aa4af" };
             _ = writeln!(
                 svg,
-                r#"<text y="{line}">{contestant}</text><rect x="60" y="{top}" width="{length:.0}" height="18" fill="{colour}"/><text x="{end:.0}" y="{line}">{value}</text>"#
+                r#"<text y="{line}">{contestant}</text><rect x="66" y="{top}" width="{length:.0}" height="18" fill="{colour}"/><text x="{end:.0}" y="{line}">{value}</text>"#
             );
         }
         svg.push_str("</g>\n");

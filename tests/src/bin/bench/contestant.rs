@@ -1,10 +1,12 @@
 //! Starting a contestant on a job, and watching it from outside.
 
+use std::ffi::OsString;
 use std::fmt;
 use std::fs;
 use std::net::{Ipv4Addr, SocketAddr};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::LazyLock;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -25,6 +27,7 @@ pub enum Contestant {
     Trimtab,
     Typed,
     Tuned,
+    ClientGo,
     Kopf,
 }
 
@@ -35,7 +38,7 @@ pub enum Job {
     HealthCheck,
 }
 
-/// How trimtab is set up. The peers run only as `Usual`.
+/// How trimtab is set up. The peers run only as `Usual` and `OneOwner`.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 pub enum Variant {
     Usual,
@@ -43,10 +46,24 @@ pub enum Variant {
     /// Pods are under `reads`, so that only the record of what each key read wakes it.
     Tracked,
     ManyControllers,
+    /// All Pods are below one WebApp.
+    OneOwner,
     /// In one host with controllers that misbehave.
     Crowded,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Language {
+    Rust,
+    Go,
+    TypedGo,
+    TypeScript,
+    Python,
+}
+
+/// A pause in which an allocator may give memory back.
+pub const AT_REST: Duration = Duration::from_millis(1500);
+pub const ONE_OWNER_PODS: [usize; 2] = [300, 3_000];
 pub const MANY_CONTROLLERS: usize = 50;
 pub const NEIGHBOURS: usize = 20;
 
@@ -63,6 +80,21 @@ impl fmt::Display for Contestant {
 impl fmt::Display for Job {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         name(self, f)
+    }
+}
+
+impl fmt::Display for Language {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(["Rust", "Go", "Go with `k8s.io/api`", "TypeScript", "Python"][*self as usize])
+    }
+}
+
+impl Language {
+    pub const ALL: [Self; 5] = [Self::Rust, Self::Go, Self::TypedGo, Self::TypeScript, Self::Python];
+
+    /// Where `scripts/bench` leaves its policy.
+    pub fn directory(self) -> &'static str {
+        ["rust", "go", "go-typed", "typescript", "python"][self as usize]
     }
 }
 
@@ -108,23 +140,34 @@ pub struct Running {
 }
 
 impl Contestant {
+    /// Whether it is close enough to a target for one round not to tell.
+    pub fn is_close(self) -> bool {
+        matches!(self, Self::Trimtab | Self::Tuned)
+    }
+
+    /// `None` for a peer that is not installed.
+    pub fn program(self, arguments: &Arguments) -> Option<PathBuf> {
+        let program = match self {
+            Self::Trimtab => Some(paths::trimtab_binary()),
+            Self::Typed | Self::Tuned => Some(arguments.peers.join(self.to_string())),
+            Self::ClientGo => arguments.client_go.clone(),
+            Self::Kopf => arguments.kopf.clone(),
+        };
+        program.filter(|program| program.is_file())
+    }
+
     /// Returns as soon as it is ready.
     pub fn start(self, job: Job, variant: Variant, kubeconfig: &str, arguments: &Arguments) -> Running {
         let files = scratch_dir("contestant");
         let address = SocketAddr::from((Ipv4Addr::LOCALHOST, free_port()));
-        let mut command = match self {
-            Self::Trimtab => trimtab(job, variant, files.path(), address),
-            Self::Typed | Self::Tuned => {
-                let mut command = Command::new(arguments.peers.join(self.to_string()));
-                command.arg(job.to_string());
-                command
-            }
+        let mut command = Command::new(self.program(arguments).expect("an installed contestant"));
+        match self {
+            Self::Trimtab => command.args(trimtab_arguments(job, variant, files.path(), address)),
+            Self::Typed | Self::Tuned | Self::ClientGo => command.arg(job.to_string()),
             Self::Kopf => {
                 let operator = if job == Job::HealthCheck { "health.py" } else { "pods.py" };
-                let mut command = Command::new(&arguments.kopf);
                 command.args(["run", "--standalone", "--all-namespaces", "--quiet"]);
-                command.arg(paths::repository("tests/peers/kopf").join(operator));
-                command
+                command.arg(paths::repository("tests/peers/kopf").join(operator))
             }
         };
         fs::write(files.path().join("kubeconfig"), kubeconfig).expect("a kubeconfig");
@@ -147,16 +190,23 @@ impl Contestant {
     }
 }
 
-fn trimtab(job: Job, variant: Variant, files: &Path, address: SocketAddr) -> Command {
-    let (manifests, cache) = (files.join("manifests"), files.join("cache"));
+/// A cache that all rounds share, so that each module is compiled once.
+pub fn compiled_code() -> &'static Path {
+    static CACHE: LazyLock<TempDir> = LazyLock::new(|| scratch_dir("cache"));
+    CACHE.path()
+}
+
+fn trimtab_arguments(job: Job, variant: Variant, files: &Path, address: SocketAddr) -> [OsString; 5] {
+    let manifests = files.join("manifests");
     fs::create_dir(&manifests).expect("a directory");
     job.write_manifests(variant, &manifests);
-    if variant != Variant::Uncompiled {
-        host::trimtab(["check".as_ref(), manifests.as_path(), "--cache-dir".as_ref(), cache.as_path()]).success();
-    }
-    let mut command = host::command();
-    command.arg("run").arg(manifests).arg("--cache-dir").arg(cache).arg("--listen").arg(address.to_string());
-    command
+    let cache = if variant == Variant::Uncompiled {
+        files.join("cache")
+    } else {
+        host::trimtab(["check".as_ref(), manifests.as_path(), "--cache-dir".as_ref(), compiled_code()]).success();
+        compiled_code().to_owned()
+    };
+    ["run".into(), manifests.into(), "--cache-dir".into(), cache.into(), format!("--listen={address}").into()]
 }
 
 impl Running {
@@ -175,21 +225,25 @@ impl Running {
 
     /// Waits until `mistake` finds none, and then until the process has stopped working.
     pub fn finish(&self, mistake: impl Fn() -> Option<String>) {
+        self.finish_when_quiet_for(Duration::from_millis(200), mistake);
+    }
+
+    /// It counts as stopped once it has used less than a hundredth of `quiet`.
+    pub fn finish_when_quiet_for(&self, quiet: Duration, mistake: impl Fn() -> Option<String>) {
         eventually_ok("the job is done correctly", || {
             self.assert_alive();
             mistake().map_or(Ok(()), |mistake| Err(format!("{mistake}\n{}", self.process.last_lines(10))))
         });
         eventually("the contestant is quiet", || {
             let before = self.cpu();
-            sleep(Duration::from_millis(200));
-            self.cpu() - before < Duration::from_millis(2)
+            sleep(quiet);
+            self.cpu() - before < quiet / 100
         });
         assert_eq!(mistake(), None, "a result was right, and then became wrong");
     }
 
-    /// After a pause in which an allocator may give memory back.
     pub fn memory_at_rest(&self) -> [(Measure, f64); 3] {
-        sleep(Duration::from_millis(1500));
+        sleep(AT_REST);
         let process = self.process.id();
         [
             (Measure::Resident, usage::resident(process)),

@@ -96,7 +96,7 @@ impl Shop {
 }
 
 pub fn run(arguments: &Arguments, results: &mut Results) {
-    let (ns, pods) = (control_plane(), arguments.isolation_pods);
+    let (ns, pods) = (control_plane(results), arguments.isolation_pods);
     let healthy = fs::read_to_string(paths::repository("policies/manifests/pod-restart.yaml")).expect("a manifest");
     let neighbours: String = (0..NEIGHBOURS).map(|index| format!("---\n{}\n", neighbour(index))).collect();
     let cache = scratch_dir("cache");
@@ -122,7 +122,7 @@ pub fn run(arguments: &Arguments, results: &mut Results) {
     let mut shop = Shop { ns: ns.clone(), owners, observer, restarts: 0 };
 
     let scenario = Scenario { replayed: false, job: Job::PodRestart, variant: Variant::Crowded, objects: pods };
-    for _ in 0..arguments.repetitions {
+    for _ in 0..if arguments.short { 1 } else { arguments.repetitions } {
         results.progress(format_args!("measuring pod-restart alone"));
         let host = alone.start();
         shop.wait_until_caught_up(&host);

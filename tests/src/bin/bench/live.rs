@@ -17,8 +17,12 @@ use crate::results::{Measure, Results, Scenario, quantile};
 /// How many changes are made while the start-up backlog is being worked off.
 const EARLY_CHANGES: usize = 9;
 
-pub fn control_plane() -> Namespace {
-    Cluster::start(Options { controllers: false, ..Options::default() }).namespace("shop")
+pub fn control_plane(results: &mut Results) -> Namespace {
+    let cluster = Cluster::start(Options { controllers: false, ..Options::default() });
+    let (version, etcd) = (cluster.send("GET", "/version", JSON, &Value::Null), cluster.etcd_version());
+    assert!(!etcd.starts_with("3.4."), "etcd {etcd} turns off streaming lists; the benchmark needs 3.5 or later");
+    results.note(format!("Kubernetes is {}, on etcd {etcd}.", version["gitVersion"].as_str().expect("a version")));
+    cluster.namespace("shop")
 }
 
 pub fn in_parallel(indexes: impl IntoIterator<Item = usize>, work: impl Fn(usize) + Sync) {
@@ -34,7 +38,7 @@ pub fn run(arguments: &Arguments, results: &mut Results) {
     let (on_providers, on_pods): (Vec<_>, Vec<_>) = arguments.jobs.iter().partition(|job| **job == Job::HealthCheck);
     if !on_pods.is_empty() {
         results.progress(format_args!("creating {} Pods", arguments.pods));
-        let (ns, owners) = (control_plane(), arguments.pods / PODS_PER_OWNER);
+        let (ns, owners) = (control_plane(results), arguments.pods / PODS_PER_OWNER);
         in_parallel(0..owners, |owner| {
             let name = owner_name(owner);
             let [.., set] = objects::create_chain(&ns, &name);
@@ -47,7 +51,7 @@ pub fn run(arguments: &Arguments, results: &mut Results) {
     }
     if !on_providers.is_empty() {
         results.progress(format_args!("creating {} providers", arguments.providers));
-        let ns = control_plane();
+        let ns = control_plane(results);
         in_parallel(0..arguments.providers, |owner| {
             objects::create_provider(&ns, &owner_name(owner));
             objects::reset_provider(&ns, &owner_name(owner));
@@ -144,13 +148,22 @@ impl<'a> Field<'a> {
     fn play(mut self, arguments: &Arguments, results: &mut Results) {
         let objects = if self.job == Job::HealthCheck { self.owners } else { self.owners * PODS_PER_OWNER };
         let scenario = Scenario { replayed: false, job: self.job, variant: Variant::Usual, objects };
+        let mut rounds = Vec::new();
         for repetition in 0..arguments.repetitions {
-            for contestant in &arguments.contestants {
-                let figures = self.round(*contestant, repetition == 0, arguments);
-                results.add(scenario, *contestant, &figures);
+            let plays =
+                |one: &Contestant| !arguments.short || one.is_close() || repetition == 0 && *one != Contestant::Kopf;
+            rounds.extend(arguments.contestants.iter().copied().filter(plays).map(|one| (repetition, one)));
+        }
+        for (index, (repetition, contestant)) in rounds.into_iter().enumerate() {
+            if index > 0 {
                 self.reset();
             }
+            let with_idling = repetition == 0 && (!arguments.short || contestant == Contestant::Trimtab);
+            let figures = self.round(contestant, with_idling, arguments);
+            results.add(scenario, contestant, &figures);
         }
+        // The next job on these Pods expects them as they were.
+        in_parallel(std::mem::take(&mut self.changed), |owner| self.set(owner, false));
     }
 
     fn round(&mut self, contestant: Contestant, with_idling: bool, arguments: &Arguments) -> Vec<(Measure, f64)> {

@@ -1,13 +1,16 @@
 //! Runs trimtab and its peers through the same jobs, checks their results and compares their costs.
 //! `scripts/bench` builds and runs it, and `docs/performance.md` gives the method.
 
+mod admission;
 mod chart;
 mod contestant;
 mod isolation;
+mod languages;
 mod live;
 mod objects;
 mod observer;
 mod replay;
+mod report;
 mod results;
 mod targets;
 mod usage;
@@ -28,28 +31,39 @@ enum Server {
     Replay,
 }
 
-/// Compares trimtab with kube-rs and Kopf. It fails if one of them does a job wrongly, not if a target is missed.
-#[derive(Parser)]
+/// Compares trimtab with kube-rs, client-go, Kopf and OPA. It fails if one does a job wrongly, not if a target is missed.
+#[derive(Clone, Parser)]
 #[command(name = "scripts/bench", args_override_self = true)]
+#[command(after_help = "`scripts/bench --build` only builds and installs what the runs need.")]
 struct Arguments {
     /// Small sizes and one repetition, to see that everything works
     #[arg(long)]
     quick: bool,
-    #[arg(long, value_delimiter = ',', default_value = "trimtab,typed,tuned,kopf")]
+    /// Full sizes in about ten minutes: three repetitions of trimtab and `tuned`, and of the rest what a target needs
+    #[arg(long)]
+    short: bool,
+    #[arg(long, value_delimiter = ',', default_value = "trimtab,typed,tuned,client-go,kopf")]
     contestants: Vec<Contestant>,
     #[arg(long, value_delimiter = ',', default_value = "pod-restart,whole-pods,health-check")]
     jobs: Vec<Job>,
     #[arg(long, value_delimiter = ',', default_value = "real,replay")]
     servers: Vec<Server>,
+    /// Run only the admission job, in trimtab and OPA
+    #[arg(long)]
+    admission: bool,
+    /// Run only the policy of `trimtab new`, in each language
+    #[arg(long)]
+    languages: bool,
     /// Run only trimtab beside 20 controllers that misbehave, once unless --repetitions says otherwise
     #[arg(long)]
     isolation: bool,
     /// Pods that those controllers search, on a real server
     #[arg(long, default_value = "50000", default_value_if("quick", "true", "500"), value_parser = size)]
     isolation_pods: usize,
-    /// On the replay server, Kopf runs once, and so does `typed` at all sizes but the smallest
+    /// On the replay server, Kopf runs once, and so do `typed` and `client-go` at all sizes but the smallest
     #[arg(long, default_value = "5", value_parser = positive)]
     #[arg(default_value_ifs([("quick", "true", "1"), ("isolation", "true", "1")]))]
+    #[arg(default_value_ifs([("short", "true", "3"), ("languages", "true", "3")]))]
     repetitions: usize,
     /// Pods on the real server, ten to an owner
     #[arg(long, default_value = "5000", default_value_if("quick", "true", "200"), value_parser = size)]
@@ -58,7 +72,8 @@ struct Arguments {
     #[arg(long, default_value = "1000", default_value_if("quick", "true", "100"), value_parser = size)]
     providers: usize,
     /// Changes timed in each repetition, at most one for each owner
-    #[arg(long, default_value = "200", default_value_if("quick", "true", "10"), value_parser = positive)]
+    #[arg(long, default_value = "200", value_parser = positive)]
+    #[arg(default_value_ifs([("quick", "true", "10"), ("short", "true", "100")]))]
     changes: usize,
     /// How long a converged cluster is observed
     #[arg(long, default_value = "6", default_value_if("quick", "true", "1"), value_parser = positive)]
@@ -69,7 +84,10 @@ struct Arguments {
     /// Events in a replayed burst; a tenth of this for Kopf, and where every event is a restart
     #[arg(long, default_value = "50000", default_value_if("quick", "true", "2000"), value_parser = size)]
     events: usize,
-    /// Leave out trimtab's own runs: with nothing compiled, with tracked reads, with 50 controllers, and isolation
+    /// Admission reviews timed in each repetition
+    #[arg(long, default_value = "2000", default_value_if("quick", "true", "100"), value_parser = size)]
+    reviews: usize,
+    /// Leave out the runs with nothing compiled, tracked reads, 50 controllers or one owner, admission and isolation
     #[arg(long)]
     no_variants: bool,
     /// Where results.json, results.md and chart.svg are written
@@ -84,8 +102,15 @@ struct Arguments {
     /// The directory with the `typed` and `tuned` programs
     #[arg(long, env = "TRIMTAB_BENCH_PEERS", hide = true, default_value = "target/release")]
     peers: PathBuf,
-    #[arg(long, env = "TRIMTAB_BENCH_KOPF", hide = true, default_value = "kopf")]
-    kopf: PathBuf,
+    #[arg(long, env = "TRIMTAB_BENCH_KOPF", hide = true)]
+    kopf: Option<PathBuf>,
+    #[arg(long, env = "TRIMTAB_BENCH_CLIENT_GO", hide = true)]
+    client_go: Option<PathBuf>,
+    #[arg(long, env = "TRIMTAB_BENCH_OPA", hide = true)]
+    opa: Option<PathBuf>,
+    /// Has what `trimtab build` made, in a directory for each language
+    #[arg(long, env = "TRIMTAB_BENCH_PROJECTS", hide = true, default_value = "target/bench-languages")]
+    projects: PathBuf,
 }
 
 fn positive(text: &str) -> Result<usize, &'static str> {
@@ -104,19 +129,28 @@ fn main() -> ExitCode {
     arguments.replayed_pods.sort_unstable();
     arguments.replayed_pods.dedup();
     // The panic has already said what went wrong.
-    if std::panic::catch_unwind(|| run(&arguments)).is_err() {
+    if std::panic::catch_unwind(|| run(arguments.clone())).is_err() {
         eprintln!("The benchmark failed. What it had measured is in {}.", arguments.out.display());
         return ExitCode::FAILURE;
     }
     ExitCode::SUCCESS
 }
 
-fn run(arguments: &Arguments) {
+fn run(mut arguments: Arguments) {
     let mut results = Results::new(&arguments.out);
     if arguments.add {
         results.load();
     }
-    let uses = |server| !arguments.isolation && arguments.servers.contains(&server);
+    let compares = !(arguments.admission || arguments.languages || arguments.isolation);
+    let (present, missing): (Vec<Contestant>, _) =
+        arguments.contestants.iter().partition(|one| one.program(&arguments).is_some());
+    arguments.contestants = present;
+    for peer in missing.into_iter().filter(|_| compares) {
+        results.note(format!("`{peer}` is left out, since it is not installed."));
+    }
+
+    let arguments = &arguments;
+    let uses = |server| compares && arguments.servers.contains(&server);
     if uses(Server::Real) {
         live::run(arguments, &mut results);
     }
@@ -124,9 +158,17 @@ fn run(arguments: &Arguments) {
         replay::run(arguments, &mut results);
     }
     let has_own_runs = arguments.contestants.contains(&Contestant::Trimtab) && !arguments.no_variants;
-    if arguments.isolation || uses(Server::Real) && has_own_runs && arguments.jobs.contains(&Job::PodRestart) {
+    let goes_on = uses(Server::Real) && has_own_runs && arguments.jobs.contains(&Job::PodRestart);
+    if arguments.admission || goes_on {
+        admission::run(arguments, &mut results);
+    }
+    if arguments.languages {
+        languages::run(arguments, &mut results);
+    }
+    if arguments.isolation || goes_on {
         isolation::run(arguments, &mut results);
     }
-    println!("{}", if arguments.json { results.json() } else { results.tables() });
+    results.save();
+    println!("{}", if arguments.json { results.json() } else { report::markdown(&results) });
     results.progress(format_args!("done; the results are in {}", arguments.out.display()));
 }

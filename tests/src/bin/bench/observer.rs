@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Condvar, Mutex};
 use std::time::Instant;
 
+use bytes::Bytes;
 use futures::{AsyncBufReadExt, Stream, StreamExt};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde_json::Value;
@@ -12,16 +13,30 @@ use trimtab_testbed::prelude::*;
 use trimtab_testbed::runtime;
 use trimtab_testbed::wait::patience;
 
+fn admin(cluster: &Cluster) -> impl Future<Output = anyhow::Result<kube::Client>> {
+    let file = Kubeconfig::read_from(cluster.admin_kubeconfig());
+    async { Ok(kube::Config::from_custom_kubeconfig(file?, &KubeConfigOptions::default()).await?.try_into()?) }
+}
+
 /// Events exactly as the server sends them, starting with whatever state it has cached.
 pub fn watch(ns: &Namespace, kind: Kind) -> impl Stream<Item = String> + Unpin + use<> {
-    let (cluster, path) = (&ns.cluster, &format!("{}?watch=true&resourceVersion=0", ns.collection(kind)));
+    let path = &format!("{}?watch=true&resourceVersion=0", ns.collection(kind));
     let open = async {
-        let file = Kubeconfig::read_from(cluster.admin_kubeconfig())?;
-        let config = kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await?;
-        let (client, request) = (kube::Client::try_from(config)?, http::Request::get(path).body(Vec::new())?);
+        let (client, request) = (admin(&ns.cluster).await?, http::Request::get(path).body(Vec::new())?);
         anyhow::Ok(client.request_stream(request).await?.lines().map(Result::unwrap_or_default).boxed())
     };
     runtime().block_on(open).unwrap_or_else(|error| panic!("GET {path}: {error:#}"))
+}
+
+/// The body exactly as the server sends it in that form.
+pub fn get(cluster: &Cluster, path: &str, accept: &str) -> Bytes {
+    let exchange = async {
+        let request = http::Request::get(path).header("accept", accept).body(Vec::new().into())?;
+        let (head, body) = admin(cluster).await?.send(request).await?.into_parts();
+        anyhow::ensure!(head.status.is_success(), head.status);
+        Ok(body.collect_bytes().await?)
+    };
+    runtime().block_on(exchange).unwrap_or_else(|error| panic!("GET {path}: {error:#}"))
 }
 
 /// For each object, the result that a contestant wrote on it, and when that was first seen.

@@ -1,16 +1,17 @@
-//! The figures of a run, as tables and as JSON.
+//! The figures of a run, which it keeps as JSON.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt::{self, Write};
+use std::fmt;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use clap::ValueEnum;
 use serde_json::{Value, json};
+use trimtab_testbed::kinds::items;
 
-use crate::contestant::{Contestant, Job, MANY_CONTROLLERS, NEIGHBOURS, Variant};
-use crate::{chart, targets, usage};
+use crate::contestant::{Contestant, Job, Language, MANY_CONTROLLERS, NEIGHBOURS, Variant};
+use crate::{chart, report, targets, usage};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Scenario {
@@ -30,8 +31,8 @@ impl Scenario {
     }
 }
 
-fn named<T: ValueEnum + fmt::Display>(name: &Value) -> Option<T> {
-    T::value_variants().iter().find(|one| *name == one.to_string()).cloned()
+fn named<T: fmt::Display>(name: &Value, all: impl IntoIterator<Item = T>) -> Option<T> {
+    all.into_iter().find(|one| *name == one.to_string())
 }
 
 impl fmt::Display for Scenario {
@@ -43,13 +44,83 @@ impl fmt::Display for Scenario {
             Variant::Uncompiled => f.write_str(", no code cached"),
             Variant::Tracked => f.write_str(", tracked reads"),
             Variant::ManyControllers => write!(f, ", {MANY_CONTROLLERS} controllers"),
+            Variant::OneOwner => f.write_str(", one owner"),
             Variant::Crowded => write!(f, ", beside {NEIGHBOURS} that misbehave"),
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Table {
+    Job(Scenario),
+    Admission,
+    Languages,
+}
+
+impl Table {
+    fn parse(name: &Value) -> Option<Self> {
+        named(name, [Self::Admission, Self::Languages]).or_else(|| Scenario::parse(name.as_str()?).map(Self::Job))
+    }
+}
+
+impl From<Scenario> for Table {
+    fn from(scenario: Scenario) -> Self {
+        Self::Job(scenario)
+    }
+}
+
+impl fmt::Display for Table {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Job(scenario) => scenario.fmt(f),
+            Self::Admission => f.write_str("admission"),
+            Self::Languages => f.write_str("budgets"),
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Column {
+    Contestant(Contestant),
+    Opa,
+    Language(Language),
+}
+
+impl Column {
+    fn parse(name: &Value) -> Option<Self> {
+        let contestants = Contestant::value_variants().iter().copied().map(Self::Contestant);
+        named(name, contestants.chain([Self::Opa]).chain(Language::ALL.map(Self::Language)))
+    }
+}
+
+impl From<Contestant> for Column {
+    fn from(contestant: Contestant) -> Self {
+        Self::Contestant(contestant)
+    }
+}
+
+impl From<Language> for Column {
+    fn from(language: Language) -> Self {
+        Self::Language(language)
+    }
+}
+
+impl fmt::Display for Column {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Contestant(contestant) => contestant.fmt(f),
+            Self::Opa => f.write_str("OPA"),
+            Self::Language(language) => language.fmt(f),
         }
     }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 pub enum Measure {
+    Module,
+    FirstLoad,
+    LaterLoad,
+    PeakInFirstLoad,
     Resident,
     MappedFiles,
     PeakAtStart,
@@ -62,6 +133,10 @@ pub enum Measure {
     CpuPerEvent,
     CpuPerRestart,
     CpuPerChange,
+    CpuPerReconcile,
+    CpuPerReview,
+    ReviewMedian,
+    ReviewTail,
     Median,
     Tail,
     MedianAlone,
@@ -73,31 +148,53 @@ pub enum Measure {
     WatchesPerKind,
 }
 
+impl Measure {
+    fn name_and_unit(self) -> (&'static str, Option<&'static str>) {
+        let [mebibytes, seconds, milliseconds, microseconds] = ["MiB", "s", "ms", "µs"].map(Some);
+        match self {
+            Self::Module => ("module", Some("KiB")),
+            Self::FirstLoad => ("CPU for the first load", seconds),
+            Self::LaterLoad => ("CPU for a later load", seconds),
+            Self::PeakInFirstLoad => ("peak while compiling", mebibytes),
+            Self::Resident => ("resident memory", mebibytes),
+            Self::MappedFiles => ("of which program files", mebibytes),
+            Self::PeakAtStart => ("peak at start", mebibytes),
+            Self::PeakInRelist => ("peak through a re-list", mebibytes),
+            Self::Peak => ("peak", mebibytes),
+            Self::Caches => ("its caches", mebibytes),
+            Self::CallMemory => ("--call-memory", mebibytes),
+            Self::StartUp => ("start to ready", milliseconds),
+            Self::CpuAtStart => ("CPU to converge", milliseconds),
+            Self::CpuPerEvent => ("CPU per event in a burst", microseconds),
+            Self::CpuPerRestart => ("CPU per event if all are restarts", microseconds),
+            Self::CpuPerChange => ("CPU per lone change", microseconds),
+            Self::CpuPerReconcile => ("CPU per reconcile with fresh state", microseconds),
+            Self::CpuPerReview => ("CPU per review", microseconds),
+            Self::ReviewMedian => ("request to answer, p50", milliseconds),
+            Self::ReviewTail => ("request to answer, p99", milliseconds),
+            Self::Median => ("change to write, p50", milliseconds),
+            Self::Tail => ("change to write, p99", milliseconds),
+            Self::MedianAlone => ("change to write when alone, p50", milliseconds),
+            Self::TailAlone => ("change to write when alone, p99", milliseconds),
+            Self::InBacklog => ("change to write in the backlog", milliseconds),
+            Self::Idle => ("idle", Some("% of a core")),
+            Self::WritesConverged => ("writes when converged", None),
+            Self::WritesAfterRestart => ("writes after a restart", None),
+            Self::WatchesPerKind => ("watches per kind", None),
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        self.name_and_unit().0
+    }
+}
+
 impl fmt::Display for Measure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Resident => "resident memory, MiB",
-            Self::MappedFiles => "of which program files, MiB",
-            Self::PeakAtStart => "peak at start, MiB",
-            Self::PeakInRelist => "peak through a re-list, MiB",
-            Self::Peak => "peak, MiB",
-            Self::Caches => "its caches, MiB",
-            Self::CallMemory => "--call-memory, MiB",
-            Self::StartUp => "start to ready, ms",
-            Self::CpuAtStart => "CPU to converge, ms",
-            Self::CpuPerEvent => "CPU per event in a burst, µs",
-            Self::CpuPerRestart => "CPU per event if all are restarts, µs",
-            Self::CpuPerChange => "CPU per lone change, µs",
-            Self::Median => "change to write, p50, ms",
-            Self::Tail => "change to write, p99, ms",
-            Self::MedianAlone => "change to write when alone, p50, ms",
-            Self::TailAlone => "change to write when alone, p99, ms",
-            Self::InBacklog => "change to write in the backlog, ms",
-            Self::Idle => "idle, % of a core",
-            Self::WritesConverged => "writes when converged",
-            Self::WritesAfterRestart => "writes after a restart",
-            Self::WatchesPerKind => "watches per kind",
-        })
+        match self.name_and_unit() {
+            (name, Some(unit)) => write!(f, "{name}, {unit}"),
+            (name, None) => f.write_str(name),
+        }
     }
 }
 
@@ -120,8 +217,12 @@ pub fn rounded(value: f64) -> String {
     format!("{value:.decimals$}")
 }
 
+type Cells = BTreeMap<Column, Vec<f64>>;
+
 pub struct Results {
-    samples: BTreeMap<(Scenario, Measure), BTreeMap<Contestant, Vec<f64>>>,
+    samples: BTreeMap<(Table, Measure), Cells>,
+    /// What a reader must know of the run, such as who was left out.
+    notes: BTreeSet<String>,
     directory: PathBuf,
     started: Instant,
 }
@@ -129,7 +230,12 @@ pub struct Results {
 impl Results {
     pub fn new(directory: &Path) -> Self {
         fs::create_dir_all(directory).unwrap_or_else(|error| panic!("cannot create {}: {error}", directory.display()));
-        Self { samples: BTreeMap::new(), directory: directory.to_owned(), started: Instant::now() }
+        Self {
+            samples: BTreeMap::new(),
+            notes: BTreeSet::new(),
+            directory: directory.to_owned(),
+            started: Instant::now(),
+        }
     }
 
     /// Takes in the samples that an earlier run left in the directory.
@@ -139,13 +245,14 @@ impl Results {
         let earlier: Value = serde_json::from_str(&text).unwrap_or_default();
         let loaded = earlier["figures"].as_array().and_then(|figures| {
             figures.iter().try_for_each(|figure| {
-                let row = (Scenario::parse(figure["scenario"].as_str()?)?, named(&figure["measure"])?);
+                let row = (Table::parse(&figure["scenario"])?, *named(&figure["measure"], Measure::value_variants())?);
                 let samples = serde_json::from_value(figure["samples"].clone()).ok()?;
-                self.samples.entry(row).or_default().insert(named(&figure["contestant"])?, samples);
+                self.samples.entry(row).or_default().insert(Column::parse(&figure["contestant"])?, samples);
                 Some(())
             })
         });
         assert!(loaded.is_some(), "{} does not hold this benchmark's results", path.display());
+        self.notes.extend(items(&earlier["notes"]).iter().filter_map(Value::as_str).map(str::to_owned));
     }
 
     pub fn progress(&self, text: fmt::Arguments<'_>) {
@@ -153,25 +260,49 @@ impl Results {
         eprintln!("{:2}:{:02} {text}", seconds / 60, seconds % 60);
     }
 
-    /// Saves everything so far, so that a run that is cut short loses only its last round.
-    pub fn add(&mut self, scenario: Scenario, contestant: Contestant, figures: &[(Measure, f64)]) {
-        for (measure, value) in figures {
-            self.samples.entry((scenario, *measure)).or_default().entry(contestant).or_default().push(*value);
+    pub fn note(&mut self, note: impl ToString) {
+        if self.notes.insert(note.to_string()) {
+            self.progress(format_args!("{}", note.to_string()));
         }
-        self.progress(format_args!("{scenario}: {contestant} did the job correctly"));
+    }
+
+    /// Saves everything so far, so that a run that is cut short loses only its last round.
+    pub fn add(&mut self, table: impl Into<Table>, column: impl Into<Column>, figures: &[(Measure, f64)]) {
+        let (table, column) = (table.into(), column.into());
+        for (measure, value) in figures {
+            self.samples.entry((table, *measure)).or_default().entry(column).or_default().push(*value);
+        }
+        self.progress(format_args!("{table}: {column} did the job correctly"));
+        self.save();
+    }
+
+    pub fn save(&self) {
         for (name, text) in
-            [("results.json", self.json()), ("results.md", self.tables()), ("chart.svg", chart::draw(self))]
+            [("results.json", self.json()), ("results.md", report::markdown(self)), ("chart.svg", chart::draw(self))]
         {
             fs::write(self.directory.join(name), text).unwrap_or_else(|error| panic!("cannot write {name}: {error}"));
         }
     }
 
-    pub fn scenarios(&self) -> BTreeSet<Scenario> {
-        self.samples.keys().map(|(scenario, _)| *scenario).collect()
+    pub fn notes(&self) -> &BTreeSet<String> {
+        &self.notes
     }
 
-    pub fn median(&self, scenario: Scenario, measure: Measure, contestant: Contestant) -> Option<f64> {
-        Some(quantile(self.samples.get(&(scenario, measure))?.get(&contestant)?, 0.5))
+    pub fn tables(&self) -> BTreeSet<Table> {
+        self.samples.keys().map(|(table, _)| *table).collect()
+    }
+
+    pub fn scenarios(&self) -> BTreeSet<Scenario> {
+        let scenario = |table| if let Table::Job(scenario) = table { Some(scenario) } else { None };
+        self.tables().into_iter().filter_map(scenario).collect()
+    }
+
+    pub fn rows(&self, table: Table) -> impl Iterator<Item = (Measure, &Cells)> {
+        self.samples.iter().filter(move |((of, _), _)| *of == table).map(|((_, measure), cells)| (*measure, cells))
+    }
+
+    pub fn median(&self, table: impl Into<Table>, measure: Measure, column: impl Into<Column>) -> Option<f64> {
+        Some(quantile(self.samples.get(&(table.into(), measure))?.get(&column.into())?, 0.5))
     }
 
     pub fn json(&self) -> String {
@@ -185,34 +316,9 @@ impl Results {
             })
         });
         let (figures, targets) = (figures.collect::<Value>(), targets::judge(self));
-        format!("{:#}", json!({"hardware": usage::hardware(), "figures": figures, "targets": targets}))
+        format!(
+            "{:#}",
+            json!({"hardware": usage::hardware(), "notes": self.notes, "figures": figures, "targets": targets})
+        )
     }
-
-    /// Markdown.
-    pub fn tables(&self) -> String {
-        let mut text = format!("On {}. Medians, with the least and the most in brackets.\n", usage::hardware());
-        let everyone = Contestant::value_variants();
-        let names = everyone.iter().map(Contestant::to_string).collect::<Vec<_>>().join(" | ");
-        let mut heading = None;
-        for ((scenario, measure), by_contestant) in &self.samples {
-            if heading.replace(scenario) != Some(scenario) {
-                _ = writeln!(text, "\n| {scenario} | {names} |\n|---{}|", "|--:".repeat(everyone.len()));
-            }
-            let cells = everyone
-                .iter()
-                .map(|contestant| by_contestant.get(contestant).map_or(String::new(), |samples| cell(samples)));
-            _ = writeln!(text, "| {measure} | {} |", cells.collect::<Vec<_>>().join(" | "));
-        }
-        text.push_str("\n| scenario | measure | target | trimtab | |\n|---|---|---|--:|---|\n");
-        for targets::Verdict { scenario, measure, at_most, unit, measured, met } in targets::judge(self) {
-            let (measured, verdict) = (rounded(measured), if met { "met" } else { "**missed**" });
-            _ = writeln!(text, "| {scenario} | {measure} | ≤ {at_most}{unit} | {measured} | {verdict} |");
-        }
-        text
-    }
-}
-
-fn cell(samples: &[f64]) -> String {
-    let [least, median, most] = [0.0, 0.5, 1.0].map(|share| rounded(quantile(samples, share)));
-    if least == most { median } else { format!("{median} ({least}–{most})") }
 }

@@ -9,6 +9,7 @@ use std::time::Duration;
 unsafe extern "C" {
     safe fn clock_getcpuclockid(process: c_int, clock: &mut c_int) -> c_int;
     safe fn clock_gettime(clock: c_int, time: &mut [c_long; 2]) -> c_int;
+    safe fn getrusage(whose: c_int, usage: &mut [c_long; 18]) -> c_int;
 }
 
 /// User and system time of all its threads, ended ones too.
@@ -17,6 +18,15 @@ pub fn cpu(process: u32) -> Duration {
     let failed = clock_getcpuclockid(process.cast_signed(), &mut clock) != 0 || clock_gettime(clock, &mut time) != 0;
     assert!(!failed, "process {process} has no CPU clock");
     Duration::new(time[0] as u64, time[1] as u32)
+}
+
+/// The same for all children that this process has waited for.
+pub fn cpu_of_ended_children() -> Duration {
+    const RUSAGE_CHILDREN: c_int = -1;
+    let mut usage = [0; 18];
+    assert_eq!(getrusage(RUSAGE_CHILDREN, &mut usage), 0);
+    let [user, user_micros, system, system_micros, ..] = usage;
+    Duration::from_secs((user + system) as u64) + Duration::from_micros((user_micros + system_micros) as u64)
 }
 
 fn field(file: &str, name: &str) -> Option<String> {

@@ -1,17 +1,17 @@
 //! Records what a real API server sends for one owner chain and one Pod's life, as patterns for any number of them.
 
 use std::collections::HashMap;
-use std::fmt::Write;
 use std::future::ready;
+use std::io::Write;
 
 use futures::StreamExt;
 use serde_json::value::RawValue;
 use trimtab_testbed::prelude::*;
 use trimtab_testbed::runtime;
 
-use crate::live::control_plane;
-use crate::objects::{self, PODS_PER_OWNER, owner_name, pod_name};
-use crate::observer::watch;
+use super::protobuf;
+use crate::objects::{self, owner_name, pod_name};
+use crate::observer::{get, watch};
 
 /// A Pod goes round these: ready, not ready, and ready with another controller's annotation.
 pub const STAGES: u8 = 3;
@@ -47,31 +47,41 @@ pub struct State {
     pub version: u64,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Form {
+    Json,
+    /// JSON too.
+    MetadataOnly,
+    /// Only for the built-in kinds. Each of its blanks is filled with as many bytes as were captured.
+    Protobuf,
+}
+
 #[derive(Clone, Copy)]
 enum Blank {
     Uid(Resource),
     Owner,
     Suffix,
     Count,
+    RestartCountField,
     Annotation,
     Version,
 }
 
-/// Text, each piece followed by a blank.
-struct Pattern(Vec<(String, Option<Blank>)>);
+/// Pieces, each followed by a blank.
+struct Pattern(Vec<(Vec<u8>, Option<Blank>)>);
 
 impl Pattern {
-    fn cut(mut text: &str, marks: &[(String, Blank)]) -> Self {
+    fn cut(mut bytes: &[u8], marks: &[(Vec<u8>, Blank)]) -> Self {
         let mut pieces = Vec::new();
-        let first = |text: &str| {
-            let found = marks.iter().filter_map(|(mark, blank)| Some((text.find(mark)?, mark.len(), *blank)));
-            found.min_by_key(|(at, ..)| *at)
+        let first = |bytes: &[u8]| {
+            let mark_at = |at: usize| marks.iter().find(|(mark, _)| bytes[at..].starts_with(mark));
+            (0..bytes.len()).find_map(|at| mark_at(at).map(|(mark, blank)| (at, mark.len(), *blank)))
         };
-        while let Some((at, length, blank)) = first(text) {
-            pieces.push((text[..at].to_owned(), Some(blank)));
-            text = &text[at + length..];
+        while let Some((at, length, blank)) = first(bytes) {
+            pieces.push((bytes[..at].to_owned(), Some(blank)));
+            bytes = &bytes[at + length..];
         }
-        pieces.push((text.to_owned(), None));
+        pieces.push((bytes.to_owned(), None));
         Self(pieces)
     }
 }
@@ -80,8 +90,8 @@ pub struct Capture {
     /// Replies by path.
     pub discovery: HashMap<String, String>,
     pub event_bytes: usize,
-    /// By resource, stage and whether the count is above zero: the whole object, and its metadata-only form.
-    patterns: HashMap<(Resource, u8, bool), [Pattern; 2]>,
+    /// By resource, form, stage and whether the count is above zero.
+    patterns: HashMap<(Resource, Form, u8, bool), Pattern>,
 }
 
 fn member(json: &str, name: &str) -> String {
@@ -89,8 +99,7 @@ fn member(json: &str, name: &str) -> String {
 }
 
 impl Capture {
-    pub fn take() -> Self {
-        let ns = control_plane();
+    pub fn take(ns: Namespace) -> Self {
         let (owner, pod) = (owner_name(OWNER), pod_name(&owner_name(OWNER), SUFFIX));
         let [app, deployment, set] = objects::create_chain(&ns, &owner);
         let created = objects::create_pod(&ns, &owner, &set, &pod);
@@ -103,20 +112,28 @@ impl Capture {
             (COUNT.to_string(), Blank::Count),
             (ANNOTATION.to_owned(), Blank::Annotation),
         ]);
+        let mut marks: Vec<_> = marks.into_iter().map(|(mark, blank)| (mark.into_bytes(), blank)).collect();
+        marks.push((protobuf::restart_count(COUNT).to_vec(), Blank::RestartCountField));
         let mut capture = Self { discovery: discovery(&ns.cluster), event_bytes: 0, patterns: HashMap::new() };
         let mut record = |resource: Resource, stage, count: u32| {
-            let latest = ns.list(resource.kind())[0]["metadata"]["resourceVersion"].take();
-            let version = format!(r#""resourceVersion":{latest}"#);
+            let latest = ns.list(resource.kind()).remove(0);
+            let version = format!(r#""resourceVersion":{}"#, latest["metadata"]["resourceVersion"]);
             let mut events = watch(&ns, resource.kind()).filter(|event| ready(event.contains(&version)));
             let event = runtime().block_on(events.next()).expect("a watch event");
             let object = member(&event, "object");
             let metadata = member(&object, "metadata");
-            let marks = [&marks[..], &[(version.clone(), Blank::Version)]].concat();
+            let marks = [&marks[..], &[(version.clone().into_bytes(), Blank::Version)]].concat();
             let partial =
                 format!(r#"{{"kind":"PartialObjectMetadata","apiVersion":"meta.k8s.io/v1","metadata":{metadata}}}"#);
-            capture
-                .patterns
-                .insert((resource, stage, count > 0), [object, partial].map(|text| Pattern::cut(&text, &marks)));
+            let mut keep = |form, bytes: &[u8]| {
+                capture.patterns.insert((resource, form, stage, count > 0), Pattern::cut(bytes, &marks));
+            };
+            keep(Form::Json, object.as_bytes());
+            keep(Form::MetadataOnly, partial.as_bytes());
+            if resource != Resource::WebApps {
+                let body = get(&ns.cluster, &ns.path(resource.kind(), name_of(&latest)), protobuf::CONTENT_TYPE);
+                keep(Form::Protobuf, protobuf::unwrap(&body).expect("an object in protobuf"));
+            }
             event.len()
         };
 
@@ -139,23 +156,28 @@ impl Capture {
         Self { event_bytes: sizes[0], ..capture }
     }
 
-    pub fn write(&self, out: &mut String, object: Rendering<'_>) {
-        let Rendering { resource, index, state, metadata_only, annotation } = object;
-        let owner = if resource == Resource::Pods { index / PODS_PER_OWNER } else { index };
-        for (text, blank) in &self.patterns[&(resource, state.stage, state.count > 0)][usize::from(metadata_only)].0 {
-            out.push_str(text);
+    pub fn write(&self, out: &mut Vec<u8>, object: Rendering<'_>) {
+        let Rendering { resource, index, pods_per_owner, state, form, annotation } = object;
+        let owner = if resource == Resource::Pods { index / pods_per_owner } else { index };
+        for (bytes, blank) in &self.patterns[&(resource, form, state.stage, state.count > 0)].0 {
+            out.extend_from_slice(bytes);
             _ = match blank {
                 Some(Blank::Uid(of)) => {
                     let index = if *of == Resource::Pods { index } else { owner };
                     write!(out, "{index:08x}-5e1f-4c0a-9b3d-{:012x}", *of as u8)
                 }
-                Some(Blank::Owner) => out.write_str(&owner_name(owner)),
-                Some(Blank::Suffix) => write!(out, "{:05}", index % PODS_PER_OWNER),
+                Some(Blank::Owner) => out.write_all(owner_name(owner).as_bytes()),
+                Some(Blank::Suffix) => write!(out, "{:05}", index % pods_per_owner),
+                Some(Blank::Count) if form == Form::Protobuf => write!(out, "{:06}", state.count),
+                Some(Blank::RestartCountField) => out.write_all(&protobuf::restart_count(state.count)),
                 Some(Blank::Count) => write!(out, "{}", state.count),
-                Some(Blank::Annotation) => out.write_str(annotation),
+                Some(Blank::Annotation) => out.write_all(annotation.as_bytes()),
                 Some(Blank::Version) => write!(out, r#""resourceVersion":"{}""#, state.version),
                 None => Ok(()),
             };
+        }
+        if form == Form::Protobuf {
+            out.extend(protobuf::version(state.version));
         }
     }
 }
@@ -163,8 +185,9 @@ impl Capture {
 pub struct Rendering<'a> {
     pub resource: Resource,
     pub index: usize,
+    pub pods_per_owner: usize,
     pub state: State,
-    pub metadata_only: bool,
+    pub form: Form,
     pub annotation: &'a str,
 }
 

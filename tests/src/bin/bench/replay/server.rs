@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::convert::Infallible;
+use std::io::Write;
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 
@@ -21,10 +22,15 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio::task::{JoinHandle, JoinSet};
 use tokio_rustls::TlsAcceptor;
+use trimtab_testbed::api::JSON;
+use trimtab_testbed::kinds::Kind;
 use trimtab_testbed::runtime;
 
-use super::capture::Resource;
+use super::capture::{Form, Resource};
+use super::protobuf;
 use super::world::{News, World};
+
+const END_OF_LIST: &str = "k8s.io/initial-events-end";
 
 pub struct Server {
     pub kubeconfig: String,
@@ -73,7 +79,11 @@ async fn serve(listener: TcpListener, tls: TlsAcceptor, world: Arc<World>) {
 }
 
 fn reply(code: u16, body: impl Into<Body>) -> Response<Body> {
-    Response::builder().status(code).header("content-type", "application/json").body(body.into()).expect("a response")
+    reply_as(JSON, code, body)
+}
+
+fn reply_as(content_type: &str, code: u16, body: impl Into<Body>) -> Response<Body> {
+    Response::builder().status(code).header("content-type", content_type).body(body.into()).expect("a response")
 }
 
 fn status(code: u16, reason: &str, name: &str) -> String {
@@ -93,17 +103,26 @@ async fn answer(request: Request<Incoming>, world: Arc<World>) -> Result<Respons
     }
     let query: HashMap<String, String> = Query::try_from_uri(&head.uri).map(|Query(query)| query).unwrap_or_default();
     let accept = head.headers.get("accept").and_then(|value| value.to_str().ok()).unwrap_or_default();
-    let metadata_only = accept.contains("as=PartialObjectMetadata");
     let mut segments = path.rsplit('/');
     let (last, parent) = (segments.next().unwrap_or_default(), segments.next().unwrap_or_default());
     let listed = Resource::ALL.into_iter().find(|resource| last == resource.kind().kind.to_lowercase() + "s");
+    let form = if accept.contains("as=PartialObjectMetadata") {
+        Form::MetadataOnly
+    } else if accept.starts_with(protobuf::CONTENT_TYPE) && listed != Some(Resource::WebApps) {
+        Form::Protobuf
+    } else {
+        Form::Json
+    };
     let sent = || serde_json::from_slice::<Value>(&body).unwrap_or_default();
     Ok(match (head.method, listed) {
-        (Method::GET, Some(resource)) if query.contains_key("watch") => {
-            let since = query.get("resourceVersion").and_then(|text| text.parse().ok()).unwrap_or(0);
-            watch(world, resource, since, metadata_only)
+        (Method::GET, Some(resource)) if query.contains_key("watch") => watch(world, resource, &query, form),
+        (Method::GET, Some(resource)) => list(world, resource, &query, form),
+        (Method::POST, _) if let Some([about, reason]) = protobuf::read_event(&body) => {
+            if last == "events" && reason == "ContainerRestarted" {
+                world.report(about);
+            }
+            reply_as(protobuf::CONTENT_TYPE, 201, body.clone())
         }
-        (Method::GET, Some(resource)) => list(world, resource, &query, metadata_only),
         (Method::PATCH, _) if parent == "webapps" => annotate(&world, last, &sent()),
         (Method::POST | Method::PATCH, _) if last == "events" || parent == "events" => {
             let event = sent();
@@ -122,41 +141,90 @@ fn annotate(world: &World, name: &str, patch: &Value) -> Response<Body> {
     let Some(state) = world.annotate(owner, sum as u32, number(&patch["metadata"]["resourceVersion"])) else {
         return reply(409, status(409, "Conflict", name));
     };
-    let mut text = String::new();
-    world.write(&mut text, Resource::WebApps, owner, state, false);
+    let mut text = Vec::new();
+    world.write(&mut text, Resource::WebApps, owner, state, Form::Json);
     reply(200, text)
 }
 
-fn chunks(texts: impl futures::Stream<Item = String> + Send + 'static) -> Response<Body> {
-    reply(200, Body::from_stream(texts.map(Ok::<_, Infallible>)))
+fn chunks(content_type: &str, chunks: impl futures::Stream<Item = Vec<u8>> + Send + 'static) -> Response<Body> {
+    reply_as(content_type, 200, Body::from_stream(chunks.map(Ok::<_, Infallible>)))
 }
 
 /// Pages are not of one snapshot, so no object may change during a list of several.
-fn list(world: Arc<World>, resource: Resource, query: &HashMap<String, String>, metadata_only: bool) -> Response<Body> {
+fn list(world: Arc<World>, resource: Resource, query: &HashMap<String, String>, form: Form) -> Response<Body> {
     let number = |name| query.get(name).and_then(|text| text.parse::<usize>().ok());
     let start = number("continue").unwrap_or(0);
     let end = number("limit").map_or(usize::MAX, |limit| start + limit);
     let (version, states, remaining) = world.page(resource, start..end);
-    let mut metadata = json!({"resourceVersion": version.to_string(), "continue": if remaining > 0 { end.to_string() } else { String::new() }});
-    metadata["remainingItemCount"] = remaining.into();
-    let kind = resource.kind();
-    let head =
-        format!(r#"{{"kind":"{}List","apiVersion":"{}","metadata":{metadata},"items":["#, kind.kind, kind.api_version);
+    let next = if remaining > 0 { end.to_string() } else { String::new() };
+    let (api_version, kind) = (resource.kind().api_version, format!("{}List", resource.kind().kind));
     let items = states.into_iter().enumerate().map(move |(offset, state)| {
-        let mut text = String::with_capacity(10_000) + if offset > 0 { "," } else { "" };
-        world.write(&mut text, resource, start + offset, state, metadata_only);
-        text
+        let mut item = Vec::with_capacity(10_000);
+        item.extend((offset > 0 && form != Form::Protobuf).then_some(b','));
+        world.write(&mut item, resource, start + offset, state, form);
+        item
     });
-    chunks(stream::iter([head].into_iter().chain(items).chain(["]}\n".to_owned()])))
+    if form == Form::Protobuf {
+        let mut list = protobuf::list_metadata(version, &next);
+        items.for_each(|item| list.extend_from_slice(&protobuf::field(2, item)));
+        return reply_as(protobuf::CONTENT_TYPE, 200, protobuf::wrap(Kind::new(api_version, &kind), &list));
+    }
+    let metadata = json!({"resourceVersion": version.to_string(), "continue": next, "remainingItemCount": remaining});
+    let head = format!(r#"{{"kind":"{kind}","apiVersion":"{api_version}","metadata":{metadata},"items":["#);
+    chunks(JSON, stream::iter([head.into_bytes()].into_iter().chain(items).chain([b"]}\n".to_vec()])))
 }
 
-fn watch(world: Arc<World>, resource: Resource, since: u64, metadata_only: bool) -> Response<Body> {
-    chunks(world.watch(resource, since).map(move |news| match news {
-        News::Modified(index, state) => {
-            let mut text = String::with_capacity(10_000) + r#"{"type":"MODIFIED","object":"#;
-            world.write(&mut text, resource, index, state, metadata_only);
-            text + "}\n"
+fn watch(world: Arc<World>, resource: Resource, query: &HashMap<String, String>, form: Form) -> Response<Body> {
+    let news = if query.get("sendInitialEvents").is_some_and(|value| value == "true") {
+        world.streaming_list(resource)
+    } else {
+        world.watch(resource, query.get("resourceVersion").and_then(|text| text.parse().ok()).unwrap_or(0))
+    };
+    if form == Form::Protobuf {
+        let content_type = format!("{};stream=watch", protobuf::CONTENT_TYPE);
+        chunks(&content_type, news.map(move |news| protobuf_event(&world, resource, news)))
+    } else {
+        chunks(JSON, news.map(move |news| json_event(&world, resource, news, form)))
+    }
+}
+
+fn event_type(news: News) -> &'static str {
+    match news {
+        News::Added(..) => "ADDED",
+        News::Listed(_) => "BOOKMARK",
+        News::Modified(..) => "MODIFIED",
+        News::Expired => "ERROR",
+    }
+}
+
+fn json_event(world: &World, resource: Resource, news: News, form: Form) -> Vec<u8> {
+    let mut line = Vec::with_capacity(10_000);
+    _ = write!(line, r#"{{"type":"{}","object":"#, event_type(news));
+    match news {
+        News::Added(index, state) | News::Modified(index, state) => {
+            world.write(&mut line, resource, index, state, form)
         }
-        News::Expired => format!("{{\"type\":\"ERROR\",\"object\":{}}}\n", status(410, "Expired", "")),
-    }))
+        News::Listed(version) => {
+            let partial = Kind::new("meta.k8s.io/v1", "PartialObjectMetadata");
+            let kind = if form == Form::MetadataOnly { partial } else { resource.kind() };
+            let metadata = json!({"resourceVersion": version.to_string(), "annotations": {END_OF_LIST: "true"}});
+            line.extend(kind.with(json!({"metadata": metadata})).to_string().bytes());
+        }
+        News::Expired => line.extend(status(410, "Expired", "").bytes()),
+    }
+    line.extend(b"}\n");
+    line
+}
+
+fn protobuf_event(world: &World, resource: Resource, news: News) -> Vec<u8> {
+    let (kind, object) = match news {
+        News::Added(index, state) | News::Modified(index, state) => {
+            let mut object = Vec::with_capacity(10_000);
+            world.write(&mut object, resource, index, state, Form::Protobuf);
+            (resource.kind(), object)
+        }
+        News::Listed(version) => (resource.kind(), protobuf::bookmark(version, END_OF_LIST)),
+        News::Expired => (Kind::new("v1", "Status"), protobuf::status(410, "Expired")),
+    };
+    protobuf::watch_event(event_type(news), kind, &object)
 }

@@ -8,12 +8,15 @@ use futures::channel::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
-use super::capture::{Capture, Rendering, Resource, STAGES, State};
+use super::capture::{Capture, Form, Rendering, Resource, STAGES, State};
 use crate::contestant::Job;
-use crate::objects::{PODS_PER_OWNER, first_restarts, owner_name};
+use crate::objects::{first_restarts, owner_name};
 
 #[derive(Clone, Copy)]
 pub enum News {
+    Added(usize, State),
+    /// The end of a streaming list, at this version.
+    Listed(u64),
     Modified(usize, State),
     Expired,
 }
@@ -21,6 +24,7 @@ pub enum News {
 pub struct World {
     pub capture: Arc<Capture>,
     pub job: Job,
+    pods_per_owner: usize,
     inner: Mutex<Inner>,
 }
 
@@ -52,17 +56,18 @@ impl Inner {
 }
 
 impl World {
-    pub fn new(capture: Arc<Capture>, job: Job, pods: usize) -> Self {
+    pub fn new(capture: Arc<Capture>, job: Job, pods: usize, pods_per_owner: usize) -> Self {
         let first = State { version: 1000, ..State::default() };
         let pod = |index| State { stage: (index % usize::from(STAGES)) as u8, count: first_restarts(index), ..first };
-        let owners = vec![first; pods / PODS_PER_OWNER];
+        let owners = vec![first; pods / pods_per_owner];
         let objects = [owners.clone(), owners.clone(), owners, (0..pods).map(pod).collect()];
         let inner = Inner { version: first.version, objects, watches: Vec::new(), reported: HashSet::new() };
-        Self { capture, job, inner: Mutex::new(inner) }
+        Self { capture, job, pods_per_owner, inner: Mutex::new(inner) }
     }
 
-    pub fn write(&self, out: &mut String, resource: Resource, index: usize, state: State, metadata_only: bool) {
-        self.capture.write(out, Rendering { resource, index, state, metadata_only, annotation: self.job.annotation() });
+    pub fn write(&self, out: &mut Vec<u8>, resource: Resource, index: usize, state: State, form: Form) {
+        let (pods_per_owner, annotation) = (self.pods_per_owner, self.job.annotation());
+        self.capture.write(out, Rendering { resource, index, pods_per_owner, state, form, annotation });
     }
 
     /// The version, the objects in that range, and how many more there are.
@@ -83,6 +88,18 @@ impl World {
         let mut missed: Vec<_> = states.filter(|(_, state)| state.version > since).collect();
         missed.sort_by_key(|(_, state)| state.version);
         missed.into_iter().for_each(|(index, state)| _ = sender.unbounded_send(News::Modified(index, state)));
+        inner.watches.push((resource, sender));
+        receiver
+    }
+
+    /// A watch that starts with every object.
+    pub fn streaming_list(&self, resource: Resource) -> UnboundedReceiver<News> {
+        let (sender, receiver) = mpsc::unbounded();
+        let mut inner = self.inner.lock().unwrap();
+        let states = inner.objects[resource as usize].iter().enumerate();
+        for news in states.map(|(index, state)| News::Added(index, *state)).chain([News::Listed(inner.version)]) {
+            _ = sender.unbounded_send(news);
+        }
         inner.watches.push((resource, sender));
         receiver
     }
@@ -112,6 +129,10 @@ impl World {
         self.inner.lock().unwrap().reported.insert(name.to_owned());
     }
 
+    pub fn restart_one(&self) {
+        self.inner.lock().unwrap().restart_one();
+    }
+
     /// The same events for every contestant. The last changes a result, so a right result shows that all have arrived.
     pub fn burst(&self, events: usize, events_per_restart: usize) {
         let mut random = StdRng::seed_from_u64(events_per_restart as u64);
@@ -129,7 +150,7 @@ impl World {
     pub fn mistake(&self) -> Option<String> {
         let inner = self.inner.lock().unwrap();
         let [apps, .., pods] = &inner.objects;
-        apps.iter().zip(pods.chunks(PODS_PER_OWNER)).enumerate().find_map(|(owner, (app, pods))| {
+        apps.iter().zip(pods.chunks(self.pods_per_owner)).enumerate().find_map(|(owner, (app, pods))| {
             let sum: u32 = pods.iter().map(|pod| self.job.share(pod.count)).sum();
             let lacks_event = sum > 0 && self.job == Job::PodRestart && !inner.reported.contains(&owner_name(owner));
             match app.count {
