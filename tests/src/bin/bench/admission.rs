@@ -42,7 +42,7 @@ pub fn run(arguments: &Arguments, results: &mut Results) {
     results.progress(format_args!("a review has {} or {} bytes", reviews[0].body.len(), reviews[1].body.len()));
     let opa = arguments.opa.as_deref().filter(|program| program.is_file());
     if opa.is_none() {
-        results.note("OPA is left out, since it is not installed.");
+        results.leave_out(Column::Opa, "it is not installed");
     }
     let ns = shop.cluster.namespace("operators");
     for _ in 0..arguments.repetitions {

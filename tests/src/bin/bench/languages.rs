@@ -34,7 +34,7 @@ pub fn run(arguments: &Arguments, results: &mut Results) {
     for language in Language::ALL {
         let directory = arguments.projects.join(language.directory());
         if !directory.is_dir() {
-            results.note(format!("{language} is left out, since its policy could not be built."));
+            results.leave_out(language, "its policy could not be built");
             continue;
         }
         let (project, cache) = (Project::read(&directory), scratch_dir("cache"));

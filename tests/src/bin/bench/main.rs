@@ -39,7 +39,7 @@ struct Arguments {
     /// Small sizes and one repetition, to see that everything works
     #[arg(long)]
     quick: bool,
-    /// Full sizes in about ten minutes: three repetitions of trimtab and `tuned`, and of the rest what a target needs
+    /// Full sizes in far less time: three repetitions of trimtab and `tuned`, and of the rest what a target needs
     #[arg(long)]
     short: bool,
     #[arg(long, value_delimiter = ',', default_value = "trimtab,typed,tuned,client-go,kopf")]
@@ -146,7 +146,7 @@ fn run(mut arguments: Arguments) {
         arguments.contestants.iter().partition(|one| one.program(&arguments).is_some());
     arguments.contestants = present;
     for peer in missing.into_iter().filter(|_| compares) {
-        results.note(format!("`{peer}` is left out, since it is not installed."));
+        results.leave_out(peer, "it is not installed");
     }
 
     let arguments = &arguments;

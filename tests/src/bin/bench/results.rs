@@ -87,6 +87,10 @@ pub enum Column {
 }
 
 impl Column {
+    fn absence(self) -> String {
+        format!("The run leaves out {self}, since ")
+    }
+
     fn parse(name: &Value) -> Option<Self> {
         let contestants = Contestant::value_variants().iter().copied().map(Self::Contestant);
         named(name, contestants.chain([Self::Opa]).chain(Language::ALL.map(Self::Language)))
@@ -266,12 +270,18 @@ impl Results {
         }
     }
 
+    /// The note stays until a run that is added to this one has figures for that column.
+    pub fn leave_out(&mut self, column: impl Into<Column>, cause: &str) {
+        self.note(format!("{}{cause}.", column.into().absence()));
+    }
+
     /// Saves everything so far, so that a run that is cut short loses only its last round.
     pub fn add(&mut self, table: impl Into<Table>, column: impl Into<Column>, figures: &[(Measure, f64)]) {
         let (table, column) = (table.into(), column.into());
         for (measure, value) in figures {
             self.samples.entry((table, *measure)).or_default().entry(column).or_default().push(*value);
         }
+        self.notes.retain(|note| !note.starts_with(&column.absence()));
         self.progress(format_args!("{table}: {column} did the job correctly"));
         self.save();
     }

@@ -52,7 +52,7 @@ pub fn run(arguments: &Arguments, results: &mut Results) {
             let Some(extent) = extent(scenario, contestant, smallest, repetition, arguments) else { continue };
             let peak = results.median(Scenario { objects: smallest, ..scenario }, Measure::PeakInRelist, contestant);
             if peak.unwrap_or(0.0) * scenario.objects as f64 / smallest as f64 > usage::available_memory() {
-                results.note(format!("`{contestant}` is left out of {scenario}, for lack of memory."));
+                results.note(format!("There was too little memory for {contestant} in {scenario}."));
             } else {
                 results.add(scenario, contestant, &round(scenario, contestant, extent, &capture, arguments));
             }
