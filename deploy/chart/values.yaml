@@ -6,7 +6,7 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# One leads, and the others stand by with a warm cache.
+# One leads, and the others stand by with a warm cache. All of them share the keys of a controller that has `shards`.
 replicaCount: 2
 
 # A new replica that cannot run a controller which the leader runs does not become ready, so the rollout stalls and the
@@ -16,7 +16,8 @@ holdRollouts: true
 # Confines the default policies and rbac.extraRules to these namespaces, with Roles. Default: the whole cluster.
 namespaces: []
 
-# Each one that is enabled gets its manifest and its RBAC. `config` is the policy's settings.
+# Each one that is enabled gets its manifest and its RBAC. `config` is the policy's settings. All but status-loop also
+# take `shards`, such as 12, to have the replicas share their keys.
 # A kind is {apiVersion, kind}, and also takes labels, fieldSelector, optional, resource (an irregular plural) and
 # clusterScoped.
 defaultPolicies:
@@ -85,7 +86,7 @@ fromCluster:
   # What their `calls` may reach: pod, service, exec, or an origin such as https://dns.example.org. Default: nothing.
   calls: []
   # The most that one may ask for. Default:
-  # {memory: 256Mi, time: 30s, workers: 32, policies: 16, watches: 64, calls: 100, modules: 32Mi}
+  # {memory: 256Mi, time: 30s, workers: 32, policies: 16, watches: 64, calls: 100, shards: 16, modules: 32Mi}
   limits: {}
   # Refuses a Controller whose author may not impersonate its account. It needs Kubernetes 1.30.
   admissionPolicy: true
@@ -107,6 +108,9 @@ rbac:
   # With the guard and `namespaces`: grants pvc-retention's rights in the whole cluster. Otherwise they go with a
   # namespace that is deleted, and what is held there keeps it from ending.
   outliveNamespaces: false
+  # For `shards` in your own manifests or in Controller resources: lets the host list, change and delete every Lease
+  # in its namespace, and not only its own. A default policy with `shards` turns it on.
+  shards: false
 
 serviceAccount:
   create: true

@@ -413,6 +413,10 @@ spec:
                 description: The service account of this namespace that the controller acts as. Required.
                 nullable: true
                 x-kubernetes-preserve-unknown-fields: true
+              shards:
+                description: "Splits the keys into this many shards, which the replicas share. Default: the leader runs all keys."
+                nullable: true
+                x-kubernetes-preserve-unknown-fields: true
               watches:
                 description: >-
                   Sources whose events are mapped to keys. A reconciler needs `for`, `watches` or

@@ -16,6 +16,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: No replica holds the Lease {{ $labels.name }}, so nothing is reconciled. /readyz says why.
+      - alert: TrimtabShardsUnheld
+        expr: trimtab_shards_unheld > 0 or trimtab_shards == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Some keys of {{ $labels.controller }} have no holder, or the leader has not split them. The status page says which.
       - alert: TrimtabControllerNotReady
         # A Controller resource is named NAMESPACE/NAME, and has an alert of its own.
         expr: trimtab_controller_ready{controller!~".+/.+"} == 0

@@ -5,6 +5,9 @@ from it. Its kinds still carry `clusterScoped`, which a manifest does not take.
 {{- define "trimtab.controllers" -}}
 {{- $all := .Values.defaultPolicies -}}
 {{- $statusLoop := index $all "status-loop" -}}
+{{- if $statusLoop.shards -}}
+  {{- fail "defaultPolicies.status-loop is a predicate, and has no keys to split into shards" -}}
+{{- end -}}
 {{- $pod := dict "apiVersion" "v1" "kind" "Pod" -}}
 {{- $specs := dict -}}
 {{- range $name, $policy := omit $all "status-loop" -}}
@@ -65,6 +68,9 @@ from it. Its kinds still carry `clusterScoped`, which a manifest does not take.
     {{- end -}}
     {{- with $.Values.namespaces -}}
       {{- $_ := set $spec "namespaces" . -}}
+    {{- end -}}
+    {{- with $policy.shards -}}
+      {{- $_ := set $spec "shards" (int .) -}}
     {{- end -}}
     {{- $_ := set $specs $name $spec -}}
   {{- end -}}

@@ -4,6 +4,12 @@
 {{- $leases := dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") }}
 {{- $create := merge (dict "verbs" (list "create")) $leases }}
 {{- $hold := merge (dict "verbs" (list "get" "update") "resourceNames" (list $fullname)) $leases }}
+{{- $hasShards := .Values.rbac.shards }}
+{{- range include "trimtab.controllers" . | fromJson }}{{ $hasShards = or $hasShards .shards }}{{ end }}
+{{- if $hasShards }}
+{{- /* A replica's Lease is named after an identity that it makes up. */}}
+{{- $hold = merge (dict "verbs" (list "delete" "get" "list" "update")) $leases }}
+{{- end }}
 {{- $election := printf "%s:leader-election" $fullname }}
 {{- include "trimtab.role" (dict "root" . "name" $election "namespace" .Release.Namespace "rules" (list $create $hold)) }}
 {{- $events := dict "apiGroups" (list "") "resources" (list "events") "verbs" (list "create" "get" "patch") }}

@@ -1,4 +1,5 @@
-//! `trimtab explain`. A standby names the leader, which is then asked instead.
+//! `trimtab explain`. A standby names the leader, which is then asked instead. Under `shards`, a host
+//! names the replicas that run the object's keys, and each of those is asked.
 
 use std::path::PathBuf;
 use std::process::{ExitCode, Stdio};
@@ -10,17 +11,19 @@ use http_body_util::{BodyExt, Empty, Limited};
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
+use serde_json::{Map, Value};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::process::Command;
 use tokio::time::timeout;
 
 use super::output::{self, Format};
 use crate::model::{Key, truncated};
-use crate::observe::{Election, one_line};
+use crate::observe::{Election, Informant, one_line};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 /// An address inside a cluster is often silent from outside.
 const CONNECT_PATIENCE: Duration = Duration::from_secs(5);
+const LEADER: &str = "the leader";
 const LONGEST_ANSWER: usize = 256 << 20;
 
 #[derive(clap::Args)]
@@ -41,7 +44,7 @@ pub struct ExplainArgs {
     /// The form of the result
     #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
     output: Format,
-    /// For `kubectl port-forward`, where the host is a standby and the leader cannot be asked directly
+    /// For `kubectl port-forward`, where another replica has the answer and cannot be asked directly
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
     /// The kubeconfig's context, for the same
@@ -53,6 +56,8 @@ struct Answer {
     status: StatusCode,
     /// `None` from a host without leader election, or of 0.1.0.
     election: Option<Election>,
+    identity: Option<String>,
+    informants: Vec<Informant>,
     body: String,
 }
 
@@ -81,10 +86,13 @@ pub fn run(args: ExplainArgs) -> anyhow::Result<ExitCode> {
             "no answer from {server}; give --server, or reach a host in a cluster with `kubectl port-forward POD 8081`"
         )
     })?;
+    if !answer.informants.is_empty() {
+        return runtime.block_on(ask_holders(&args, answer, &query));
+    }
     let Some(election) = answer.election.as_ref().filter(|election| !election.leading) else {
         return print(&args, &answer);
     };
-    match runtime.block_on(ask_leader(&args, election, &query)) {
+    match runtime.block_on(ask_other(&args, election, "is a standby", LEADER, &query)) {
         Ok(answer) => print(&args, &answer),
         Err(error) => {
             // What the standby knows of the object is still worth having.
@@ -102,7 +110,7 @@ fn print(args: &ExplainArgs, answer: &Answer) -> anyhow::Result<ExitCode> {
     match args.output {
         Format::Text => output::print(answer.body.trim_end())?,
         Format::Json => {
-            let json: serde_json::Value = serde_json::from_str(&answer.body).context("the answer is not JSON")?;
+            let json: Value = serde_json::from_str(&answer.body).context("the answer is not JSON")?;
             output::print_json(&json)?;
         }
     }
@@ -122,22 +130,83 @@ async fn ask(server: &str, query: &str) -> anyhow::Result<Answer> {
         let (head, body) = client.get(url).await?.into_parts();
         let body = Limited::new(body, LONGEST_ANSWER).collect().await.map_err(anyhow::Error::from_boxed)?;
         let election = Election::from_headers(&head.headers).context("its word on the leader cannot be read")?;
-        Ok(Answer { status: head.status, election, body: String::from_utf8_lossy(&body.to_bytes()).into_owned() })
+        let informants = Informant::from_headers(&head.headers).context("its word on the shards cannot be read")?;
+        Ok(Answer {
+            status: head.status,
+            election,
+            identity: Informant::author(&head.headers),
+            informants,
+            body: String::from_utf8_lossy(&body.to_bytes()).into_owned(),
+        })
     };
     timeout(PATIENCE, exchange).await?
 }
 
+/// Prints what each replica knows that runs one of the object's keys.
+async fn ask_holders(args: &ExplainArgs, first: Answer, query: &str) -> anyhow::Result<ExitCode> {
+    let (mut answers, mut failure) = (Vec::new(), None);
+    for Informant(replica) in first.informants.iter().filter(|Informant(replica)| !replica.leading) {
+        match ask_other(args, replica, "does not run all keys concerned", "the replica", query).await {
+            Ok(answer) => answers.push(answer),
+            Err(error) => failure = failure.or(Some(error)),
+        }
+    }
+    if answers.is_empty() || first.informants.iter().any(|Informant(replica)| replica.leading) {
+        answers.insert(0, first);
+    }
+    // One whose cache is behind may not know the name yet.
+    if answers.iter().any(|answer| answer.status == StatusCode::OK) {
+        answers.retain(|answer| answer.status == StatusCode::OK);
+    }
+    let mut bodies = Vec::from_iter(answers.iter().map(|answer| answer.body.trim_end()));
+    bodies.dedup();
+    let is_json = args.output == Format::Json && answers[0].status == StatusCode::OK;
+    let body =
+        if is_json { merged(&bodies).context("the answer is not JSON")?.to_string() } else { bodies.join("\n\n") };
+    let code = print(args, &Answer { body, ..answers.swap_remove(0) })?;
+    failure.map_or(Ok(code), Err)
+}
+
+/// One explanation, with each controller as the replicas that run it tell, and all their histories in order.
+fn merged(bodies: &[&str]) -> serde_json::Result<Value> {
+    let parts = bodies.iter().map(|body| serde_json::from_str::<Map<String, Value>>(body));
+    let mut parts = parts.collect::<Result<Vec<_>, _>>()?;
+    let all =
+        |name: &str| Vec::from_iter(parts.iter().filter_map(|part| part.get(name)?.as_array()).flatten().cloned());
+    let (mut history, mut controllers) = (all("history"), Vec::<Value>::new());
+    history.sort_by_key(|item| item["time"].as_str().and_then(|time| time.parse::<jiff::Timestamp>().ok()));
+    for status in all("controllers") {
+        match controllers.iter_mut().find(|known| known["name"] == status["name"]) {
+            None => controllers.push(status),
+            Some(_) if status["here"] != true => {}
+            Some(known) if known["here"] != true => *known = status,
+            Some(known) => {
+                let lines = status["next"].as_array().into_iter().flatten().cloned();
+                known["next"].as_array_mut().into_iter().for_each(|next| next.extend(lines.clone()));
+            }
+        }
+    }
+    parts[0].extend([("history".to_owned(), history.into()), ("controllers".to_owned(), controllers.into())]);
+    Ok(parts.swap_remove(0).into())
+}
+
 /// At its own address, and failing that through the kubeconfig.
-async fn ask_leader(args: &ExplainArgs, election: &Election, query: &str) -> anyhow::Result<Answer> {
+async fn ask_other(
+    args: &ExplainArgs,
+    election: &Election,
+    why: &str,
+    who: &str,
+    query: &str,
+) -> anyhow::Result<Answer> {
     let server = &args.server;
     let Some(identity) = election.identity.as_deref().map(one_line) else {
         bail!("{server} is a standby, and knows of no leader; its /readyz may say why");
     };
     let mut tried = Vec::new();
     let mut attempt = |way: String, result: anyhow::Result<Answer>| {
-        match result.and_then(|answer| from_leader(answer, election)) {
+        match result.and_then(|answer| from_wanted(answer, election, who)) {
             Ok(answer) => {
-                output::note(format_args!("{server} is a standby, so the leader {identity} was asked: {way}"));
+                output::note(format_args!("{server} {why}, so {who} {identity} was asked: {way}"));
                 return Some(answer);
             }
             Err(error) => tried.push(format!("{way}: {}", one_line(&format!("{error:#}")))),
@@ -156,9 +225,9 @@ async fn ask_leader(args: &ExplainArgs, election: &Election, query: &str) -> any
             return Ok(answer);
         }
     } else {
-        tried.push("the Lease names no Pod, so no kubeconfig leads to it; ask on the leader's machine".into());
+        tried.push(format!("the Lease names no Pod, so no kubeconfig leads to it; ask on {who}'s machine"));
     }
-    bail!("{server} is a standby, and the leader {identity} could not be asked:\n  {}", tried.join("\n  "))
+    bail!("{server} {why}, and {who} {identity} could not be asked:\n  {}", tried.join("\n  "))
 }
 
 fn authorities(server: &Uri, election: &Election) -> Vec<String> {
@@ -169,7 +238,7 @@ fn authorities(server: &Uri, election: &Election) -> Vec<String> {
 }
 
 /// An address means another host on another machine, and so does a Pod's name in another cluster.
-fn from_leader(answer: Answer, wanted: &Election) -> anyhow::Result<Answer> {
+fn from_wanted(answer: Answer, wanted: &Election, who: &str) -> anyhow::Result<Answer> {
     let is_answer = matches!(answer.status, StatusCode::OK | StatusCode::BAD_REQUEST);
     ensure!(is_answer, "it answered {}: {}", answer.status, gist(&answer.body));
     let is_leader = match &answer.election {
@@ -177,7 +246,7 @@ fn from_leader(answer: Answer, wanted: &Election) -> anyhow::Result<Answer> {
         // A leader of 0.1.0 says nothing of itself, here or in the Lease.
         None => wanted.address.is_none(),
     };
-    ensure!(is_leader, "the host that answered is not the leader");
+    ensure!(is_leader || who != LEADER && answer.identity == wanted.identity, "the host that answered is not {who}");
     Ok(answer)
 }
 

@@ -26,9 +26,12 @@ pub struct RbacArgs {
     /// Where the Lease is [default: the service account's namespace]
     #[arg(long, requires = "leader_elect", value_name = "NAMESPACE", value_parser = name)]
     leader_election_namespace: Option<String>,
-    /// Confine the rights to the Lease of this name
+    /// Confine the rights to the Lease of this name, unless a controller has `shards`
     #[arg(long, requires = "leader_elect", value_name = "NAME", value_parser = name)]
     leader_election_id: Option<String>,
+    /// Add what `shards` needs even if no manifest has it, as for Controller resources
+    #[arg(long, requires = "leader_elect")]
+    shards: bool,
     /// Let the host report broken controllers as Events in its own namespace
     #[arg(long)]
     host_events: bool,
@@ -79,6 +82,7 @@ pub fn run(args: RbacArgs) -> anyhow::Result<ExitCode> {
         name: args.name,
         account: args.service_account,
         lease: if args.leader_elect { Some((home, args.leader_election_id)) } else { None },
+        shards: args.shards,
         host_events: args.host_events,
         cluster_scoped: args.cluster_scoped,
         outlive_namespaces: args.outlive_namespaces,

@@ -8,10 +8,13 @@
 //! does not rest on it: one that falls short of the last leader lets the others try first, and a standby that outdoes
 //! the leader asks it to step down.
 //!
+//! The leader also keeps the `layouts` of sharded controllers in the Lease; see `shards`.
+//!
 //! kube has no election. Of the crates that add one, `kube-lease-manager` writes with no precondition and compares
 //! wall clocks, and the others need an older kube.
 
 mod abilities;
+mod layouts;
 mod leader;
 mod options;
 #[cfg(test)]
@@ -33,25 +36,31 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 pub use self::abilities::{Abilities, FinalizerGrants};
+pub use self::layouts::Layouts;
+pub(super) use self::layouts::MOST_SHARDED;
+use self::layouts::counts_in;
 pub use self::leader::Leader;
-use self::leader::{Note, Sighting, set_successor};
+pub(super) use self::leader::reservation_in;
+use self::leader::{Note, RESERVED, Sighting, holder_of, set_successor};
 pub use self::options::LeaseOptions;
 use super::advice::ConnectError;
 use super::api::Api;
 use super::term::{RenewDeadline, Term};
 use crate::model::{ApiError, Key};
 
-const RELEASE_TIMEOUT: Duration = Duration::from_secs(3);
+pub(super) const RELEASE_TIMEOUT: Duration = Duration::from_secs(3);
 /// For how many of their tries a replica leaves a free Lease to the others.
 const TRIES_CONCEDED: u32 = 3;
+/// While there are layouts, a host that knows no shards waits so many lease durations. Shards outlive a leader by that.
+const RESERVATION: u32 = 3;
 
 /// Where the Lease is kept. A write with an old `resourceVersion` must fail with 409.
-trait LeaseLock: Send + Sync {
+pub(super) trait LeaseLock: Send + Sync {
     /// Reads the Lease, or writes it: as a new one, unless it has a `resourceVersion`.
     fn send<'a>(&'a self, key: &'a Key, lease: Option<&'a Value>) -> BoxFuture<'a, LeaseReply>;
 }
 
-type LeaseReply = Result<Value, ApiError>;
+pub(super) type LeaseReply = Result<Value, ApiError>;
 
 impl LeaseLock for Api {
     fn send<'a>(&'a self, key: &'a Key, lease: Option<&'a Value>) -> BoxFuture<'a, LeaseReply> {
@@ -88,13 +97,13 @@ pub struct Replica {
 }
 
 pub struct Elector {
-    replica: Replica,
+    pub(super) replica: Replica,
     /// Cuts the wait for the next try short.
     hurry: Notify,
     lock: Box<dyn LeaseLock>,
-    options: LeaseOptions,
+    pub(super) options: LeaseOptions,
     key: Key,
-    identity: String,
+    pub(super) identity: String,
     changed: Arc<Notify>,
     state: Mutex<ElectionState>,
 }
@@ -110,6 +119,8 @@ struct ElectionState {
     abilities: Abilities,
     /// Those of the leader before, until `take_inherited`.
     inherited: FinalizerGrants,
+    /// They mean something only during a term.
+    layouts: Layouts,
     is_stepping_down: bool,
     /// Whether the last try left a free Lease to the others.
     has_conceded: bool,
@@ -135,7 +146,7 @@ impl Elector {
         Ok(Self::on(Box::new(api.dedicated()?), options, namespace, replica, changed))
     }
 
-    fn on(
+    pub(super) fn on(
         lock: Box<dyn LeaseLock>,
         options: LeaseOptions,
         namespace: &str,
@@ -187,6 +198,20 @@ impl Elector {
         // They stay on the Lease until `set_abilities` says otherwise.
         merge(&mut state.abilities.finalizers, &state.inherited);
         std::mem::take(&mut state.inherited)
+    }
+
+    /// Reads or changes the layouts. What it reads counts only if a term held before the call, and still does.
+    pub fn arrange<T>(&self, work: impl FnOnce(&mut Layouts) -> T) -> T {
+        let layouts = &mut self.state.lock().layouts;
+        let result = work(layouts);
+        if std::mem::take(&mut layouts.has_news) {
+            self.hurry.notify_one();
+        }
+        result
+    }
+
+    pub fn identity(&self) -> &str {
+        &self.identity
     }
 
     /// Whether this leader should start nothing more, and `step_down` once its plans have ended.
@@ -299,7 +324,7 @@ impl Elector {
         if exists(&lease) && self.concedes() {
             return Ok(false);
         }
-        self.state.lock().was_held = lease["spec"]["holderIdentity"].as_str().is_some_and(|holder| !holder.is_empty());
+        self.state.lock().was_held = holder_of(&lease["spec"]).is_some();
         self.hold(lease).await.map(|()| true)
     }
 
@@ -345,8 +370,9 @@ impl Elector {
         merge(&mut abilities.finalizers, &state.inherited);
         merge(&mut abilities.finalizers, &self.predecessor(&state));
         let Replica { pod, address, .. } = &self.replica;
-        Note { identity: self.identity.clone(), pod: pod.clone(), address: *address, controllers: Some(abilities) }
-            .write(lease);
+        let seconds = (!counts_in(lease).is_empty()).then(|| self.options.lease_seconds());
+        let (identity, controllers) = (self.identity.clone(), Some(abilities));
+        Note { identity, pod: pod.clone(), address: *address, controllers, seconds }.write(lease);
     }
 
     /// The grants in the last note seen, if that is another's.
@@ -363,8 +389,9 @@ impl Elector {
     fn observe(&self, spec: &Value) -> bool {
         let mut state = self.state.lock();
         if !spec.is_null() {
-            let holder = spec["holderIdentity"].as_str().unwrap_or_default();
-            let seconds = spec["leaseDurationSeconds"].as_u64().unwrap_or(0).min(i32::MAX as u64);
+            let holder = holder_of(spec).unwrap_or_default();
+            let noted = state.sighting.note.as_ref().and_then(|note| note.seconds).map(u64::from);
+            let seconds = noted.or(spec["leaseDurationSeconds"].as_u64()).unwrap_or(0).min(i32::MAX as u64);
             state.claim = Duration::from_secs(if holder.is_empty() || holder == self.identity { 0 } else { seconds });
             // Whoever had it meanwhile may have written, so this host starts afresh even if it gets it back.
             if holder != self.identity
@@ -382,13 +409,21 @@ impl Elector {
     /// The body keeps the `resourceVersion` that was read, so of two candidates one gets a conflict.
     async fn hold(&self, mut lease: Value) -> Result<(), ApiError> {
         let (exists, now) = (exists(&lease), micro_time());
+        let is_new_term = self.term().is_none();
+        let (closing, is_reserved) = self.arrange(|layouts| {
+            if is_new_term {
+                *layouts = Layouts::inherit(&lease);
+            }
+            (layouts.write(&mut lease), !layouts.is_empty())
+        });
+        let seconds = self.options.lease_seconds() * if is_reserved { RESERVATION } else { 1 };
         let spec = &mut lease["spec"];
         if spec["holderIdentity"] != *self.identity {
             spec["holderIdentity"] = self.identity.clone().into();
             spec["acquireTime"] = now.clone().into();
             spec["leaseTransitions"] = (spec["leaseTransitions"].as_i64().unwrap_or(0) + i64::from(exists)).into();
         }
-        spec["leaseDurationSeconds"] = (self.options.leader_elect_lease_duration.as_secs_f64().ceil() as u64).into();
+        spec["leaseDurationSeconds"] = seconds.into();
         spec["renewTime"] = now.into();
         self.write_note(&mut lease);
         // A standby's request lapses with the term, or with its cause.
@@ -398,6 +433,9 @@ impl Elector {
         let written = self.request(Some(&lease)).await?;
         self.observe(&written["spec"]);
         self.state.lock().written = Some(written);
+        if self.arrange(|layouts| layouts.written(closing, Duration::from_secs(seconds.into()))) {
+            self.changed.notify_one();
+        }
         Ok(())
     }
 
@@ -413,8 +451,12 @@ impl Elector {
                     return Ok(());
                 }
                 self.write_note(&mut lease);
-                lease["spec"]["holderIdentity"] = "".into();
-                lease["spec"]["leaseDurationSeconds"] = 1.into();
+                if counts_in(&lease).is_empty() {
+                    lease["spec"]["holderIdentity"] = "".into();
+                    lease["spec"]["leaseDurationSeconds"] = 1.into();
+                } else {
+                    lease["spec"]["holderIdentity"] = RESERVED.into();
+                }
                 lease["spec"]["renewTime"] = micro_time().into();
                 match self.request(Some(&lease)).await {
                     // The last renewal was still on its way.
@@ -456,6 +498,6 @@ fn merge(grants: &mut FinalizerGrants, more: &FinalizerGrants) {
     }
 }
 
-fn micro_time() -> String {
+pub(super) fn micro_time() -> String {
     format!("{:.6}", jiff::Timestamp::now())
 }

@@ -1,8 +1,8 @@
 //! Everything that talks to the API server, and the only user of kube.
 //!
 //! `kubeconfig` finds the cluster, and `api` sends every request, with `credentials` and through a `pool`. On that stand
-//! `discovery`, which turns a kind into a resource, `watch`, which fills the caches, and `write`, `events`, `finalizers`
-//! and `lease`.
+//! `discovery`, which turns a kind into a resource, `watch`, which fills the caches, and `write`, `events`, `finalizers`,
+//! `lease` and `shards`.
 
 mod advice;
 mod api;
@@ -24,6 +24,7 @@ mod rate;
 mod renewable;
 mod reply;
 mod resources;
+mod shards;
 mod term;
 mod watch;
 mod write;
@@ -36,5 +37,6 @@ pub use events::Notifier;
 pub use finalizers::{HeldObject, Removal};
 pub use lease::{Abilities, Elector, FinalizerGrants, Leader, LeaseError, LeaseOptions, Replica};
 pub use options::{ClusterOptions, duration};
+pub use shards::{Fitness, Grants, Holder, Holders, Offer, ShardError, Sharder};
 pub use term::Term;
 pub use watch::{Freshness, Watch, WatchError, WatchHealth};

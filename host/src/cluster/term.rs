@@ -18,7 +18,16 @@ impl RenewDeadline {
         Self { at: Instant::now() + time, uptime: uptime() + time }
     }
 
-    fn has_passed(self) -> bool {
+    pub fn later_by(self, time: Duration) -> Self {
+        Self { at: self.at + time, uptime: self.uptime + time }
+    }
+
+    /// On each clock, the earlier of the two.
+    pub fn min(self, other: Self) -> Self {
+        Self { at: self.at.min(other.at), uptime: self.uptime.min(other.uptime) }
+    }
+
+    pub fn has_passed(self) -> bool {
         self.at <= Instant::now() || self.uptime <= uptime()
     }
 }

@@ -18,7 +18,8 @@ use super::strays::{self, Sweep};
 use super::trouble::{Complaint, Trouble};
 use super::wiring::Wiring;
 use crate::cache::{Scope, Subscription};
-use crate::model::{ApiError, Key, Kind, Object, Sample, Target, Time};
+use crate::manifest::Section;
+use crate::model::{ApiError, Change, Key, Kind, Object, Sample, Shards, Target, Time};
 
 pub struct Controller {
     shared: Arc<Shared>,
@@ -44,7 +45,23 @@ impl Controller {
         ledger: Arc<Ledger>,
         observers: Vec<Arc<dyn Observer>>,
     ) -> Arc<Self> {
-        let shared = Shared::new(wiring.clone(), environment, ledger, observers);
+        Self::on(Shared::new(wiring, environment, ledger, observers))
+    }
+
+    /// The same, but it has no key until it is given shards to `hold`.
+    pub fn start_sharded(
+        wiring: Arc<Wiring>,
+        environment: Arc<dyn Environment>,
+        ledger: Arc<Ledger>,
+        observers: Vec<Arc<dyn Observer>>,
+    ) -> Arc<Self> {
+        let shared = Shared::new(wiring, environment, ledger, observers);
+        shared.state().schedule.portion.set(Shards::default());
+        Self::on(shared)
+    }
+
+    fn on(shared: Arc<Shared>) -> Arc<Self> {
+        let wiring = shared.state().wiring().clone();
         let controller = Arc::new(Self { shared, subscriptions: Mutex::default(), stranded: Mutex::default() });
         controller.rewire(wiring);
         controller
@@ -62,6 +79,10 @@ impl Controller {
         for of_source in subscriptions.drain(..) {
             last_heard.push(of_source.into_iter().flat_map(Subscription::end).collect());
         }
+        if let Some(primary) = wiring.program.manifest.primary() {
+            let info = shared.environment.kind_info(&primary.kind);
+            shared.state().primary_info = info;
+        }
         let earlier = shared.state().switch(wiring.clone(), shared.now());
         let mut listed = Vec::new();
         for (source, informers) in wiring.informers.iter().enumerate() {
@@ -71,13 +92,75 @@ impl Controller {
             subscriptions.push(of_source);
             listed.push(objects.into_iter().flatten().collect());
         }
-        if let Some(intake) = wiring.intake(&*shared.environment) {
-            intake.started(&listed);
-        }
+        self.start_candidates(&wiring, &listed);
         // Jobs go on meanwhile, so keys are woken only now that no change can slip by unheard.
         shared.state().resume(&earlier, &last_heard, listed, shared.now());
         shared.environment.nudge();
         shared.environment.request_sweep(None);
+    }
+
+    /// They expect a decision about each key that is held.
+    fn start_candidates(&self, wiring: &Wiring, listed: &[Vec<Object>]) {
+        let Some(intake) = wiring.intake(&*self.shared.environment) else { return };
+        let held = self.shared.state().schedule.portion.held().cloned();
+        let is_held = |object: &&Object| held.as_ref().is_none_or(|held| held.has_key(object.key()));
+        intake.started(&[listed.iter().take(1).flatten().filter(is_held).cloned().collect()]);
+    }
+
+    /// Works on these shards from now on, and enqueues every key of those that are new. The caches must hold all that
+    /// their last holder wrote. A shard that is left out is in use until `has_parted`, and must not come back before.
+    pub fn hold(&self, shards: &Shards) {
+        let (mut state, now) = (self.shared.state(), self.now());
+        let before = state.schedule.portion.held().cloned().unwrap_or_default();
+        let (gained, lost) = (shards.without(&before), before.without(shards));
+        state.schedule.portion.set(shards.clone());
+        if !lost.is_empty() {
+            state.leave_shards(&lost, now);
+        }
+        if !gained.is_empty() {
+            // Its last holder may have died, or have given up on a write.
+            state.late_writes.expect_anywhere(now);
+        }
+        drop(state);
+        self.start_shards(&gained);
+        if !gained.is_empty() || shards.is_empty() {
+            self.shared.environment.request_sweep(None);
+        }
+    }
+
+    fn start_shards(&self, shards: &Shards) {
+        let (wiring, mut shards) = (self.wiring(), shards.clone());
+        // A candidate's figures are about the keys that are held, so they start afresh.
+        if !wiring.contenders().is_empty() {
+            let listed = self.shared.state().listed();
+            self.start_candidates(&wiring, &listed);
+            shards = self.shared.state().schedule.portion.held().cloned().unwrap_or_default();
+        }
+        if !shards.is_empty() {
+            let mut state = self.shared.state();
+            let listed = state.listed();
+            state.start_shards(&shards, listed, self.now());
+        }
+        self.shared.environment.nudge();
+    }
+
+    /// Whether no key runs, or will, that is outside the shards it holds.
+    pub fn has_parted(&self) -> bool {
+        let mut state = self.shared.state();
+        let (was_parting, has_parted) = (!state.schedule.portion.parting.is_empty(), state.has_parted(self.now()));
+        drop(state);
+        if was_parting && has_parted {
+            self.start_shards(&Shards::default());
+        }
+        has_parted
+    }
+
+    /// The keys that a cached object leads to with no mapper.
+    pub fn plain_keys(&self, kind: &Kind, key: &Key) -> Vec<Key> {
+        let state = self.shared.state();
+        let Some(change) = state.get(kind, key).map(Change::Created) else { return Vec::new() };
+        let sources = state.wiring().program.manifest.sources_of(kind).filter(|it| it.section != Section::Reads);
+        sources.filter_map(|source| state.plain_keys(source, &change)).flatten().collect()
     }
 
     /// Where an object may keep the controller's finalizer outside its selectors.

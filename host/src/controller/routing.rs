@@ -44,7 +44,11 @@ fn route_batch(shared: &Arc<Shared>, mut suspended: Option<Suspended>) -> Option
             Some(resumed) => resumed,
             None => {
                 let mut state = shared.state();
-                (state.schedule.next_event()?, CacheView::new(shared, state.wiring().clone(), None))
+                let event = state.schedule.next_event()?;
+                if state.passes_over(&event, shared.now()) {
+                    continue;
+                }
+                (event, CacheView::new(shared, state.wiring().clone(), None))
             }
         };
         let wiring = view.wiring.clone();
@@ -117,6 +121,7 @@ fn readers(shared: &Shared, source: &Source, event: &Waiting, route: &Route) -> 
 fn warn_of_mapper(shared: &Shared, wiring: &Wiring, event: &Waiting, route: &Route) {
     if let (RouteEnd::Failed(failure), Some(object)) = (&route.end, event.change.after())
         && matches!(event.failures, RETRIES_UNTIL_WARNING | RETRIES_UNTIL_REMINDERS..)
+        && shared.state().schedule.portion.holds(object.key())
         && shared.state().troubles.may_warn_of_mapper(shared.now())
     {
         let cause = format!("its changes reach no key, because the mapper fails: {failure}");
@@ -139,7 +144,8 @@ fn deliver(shared: &Shared, wiring: &Arc<Wiring>, mut event: Waiting, route: &Ro
     match &route.end {
         RouteEnd::Failed(_) => return state.schedule.retry_event(event, now),
         RouteEnd::Keys(keys) => {
-            if may_have_left(source, &event.change) {
+            let keys = &*state.held_of(keys, &event, now);
+            if may_have_left(source, &event.change) && !keys.is_empty() {
                 state.records.mark_releasable(event.change.object().key());
             }
             state.note_routed(keys, &source.kind, &mut event);

@@ -14,7 +14,7 @@ use super::wiring::Wiring;
 use crate::cache::Scope;
 use crate::decide::{Answer, Attempt, Input, field_manager, plan};
 use crate::manifest::Verb;
-use crate::model::{Action, ApiError, Finalized, Key, Kind, Object, Target};
+use crate::model::{Action, ApiError, Finalized, Key, Kind, Object, Shards, Target};
 
 /// Of the objects that keep one finalizer, so many are read live and get an Event.
 const MOST_NAMED: usize = 100;
@@ -59,6 +59,9 @@ struct Census {
 
 /// The selecting sources on whose kind the controller may put finalizers, without their selectors.
 pub(super) fn scopes(shared: &Shared) -> BTreeSet<Scope> {
+    if shared.state().schedule.portion.held().is_some_and(Shards::is_empty) {
+        return BTreeSet::new();
+    }
     let wiring = shared.state().wiring().clone();
     let manifest = &wiring.program.manifest;
     let mut scopes = BTreeSet::new();
@@ -111,6 +114,9 @@ impl Census {
         self.own.extend(own());
 
         let mut state = shared.state();
+        if !state.schedule.portion.holds(&key) {
+            return;
+        }
         if is_primary(state.wiring(), kind) && own().next().is_some() && state.subject(&key).is_none() {
             if releases {
                 // The reconcile reads it live, so one that has only yet to reach the cache is not released.

@@ -18,7 +18,7 @@ use crate::observe::Snapshot;
 const FIRST_ELECTION: Duration = Duration::from_secs(1);
 /// How long a controller that was ready must fail before it counts as broken. A hiccup must neither move the Lease nor
 /// let a rollout through.
-const GRACE: Duration = Duration::from_secs(30);
+pub(super) const GRACE: Duration = Duration::from_secs(30);
 /// At most this long, the controllers' first loads and lists count as the start of the whole host.
 const WARM_UP: Duration = Duration::from_secs(10);
 
@@ -135,6 +135,7 @@ impl Leadership {
         snapshot.shortfall = elector.shortfall();
         snapshot.leading = Some(elector.term().is_some());
         snapshot.leader = elector.leader();
+        snapshot.identity = Some(elector.identity().to_owned());
         snapshot.problem = elector.problem().map(|problem| problem.to_string());
     }
 

@@ -4,7 +4,7 @@
 //! `watches`, and once this host leads and they have caught up, a `driver`. From then on an event goes from its
 //! watch to the controller's queue, the driver runs the job, and the job's writes leave through `environment`.
 //!
-//! A second thread has the `server` of the probes, the Lease, and the `pulse` that tells whether the first is stuck.
+//! A second thread has the `server` of the probes, the Leases, and the `pulse` that tells whether the first is stuck.
 
 mod announcer;
 mod aside;
@@ -19,6 +19,7 @@ mod removals;
 mod resources;
 mod run;
 mod server;
+mod shards;
 mod strays;
 mod supervisor;
 mod watches;

@@ -18,9 +18,10 @@ use super::pulse::Pulse;
 use super::reload::Reloader;
 use super::resources::{ResourceOptions, Resources};
 use super::server;
+use super::shards::Sharding;
 use super::supervisor::Supervisor;
 use super::webhooks::{Home, WebhookOptions, Webhooks};
-use crate::cluster::{self, ClusterOptions, ConnectError, Connection, Elector, LeaseOptions, Replica};
+use crate::cluster::{self, ClusterOptions, ConnectError, Connection, Elector, LeaseOptions, Replica, Sharder};
 use crate::manifest::load::{self, Loader};
 use crate::model::Backoff;
 use crate::observe::{Observability, ObserveOptions, Snapshot, Stderr};
@@ -207,14 +208,17 @@ async fn start(
         None => Webhooks::Off,
     };
 
-    let mut leadership = Leadership::unopposed();
+    let (mut leadership, mut sharding) = (Leadership::unopposed(), None);
     if options.lease.leader_elect && !options.dry_run {
         let (pod, is_stuck) = (pod.as_ref().map(|pod| pod.key.clone()), pulse.is_stuck.clone());
         let replica = Replica { pod, address: Some(address), compares: keep_going, is_stuck };
         let elector = {
             // The Lease's connections must live on the thread that renews it.
             let _entered = vitals.enter();
-            Elector::new(&api, options.lease.clone(), namespace, replica, changed.clone())?
+            let elector = Elector::new(&api, options.lease.clone(), namespace, replica, changed.clone())?;
+            let sharder = Sharder::new(&api, elector.clone(), changed.clone())?;
+            sharding = Some(Sharding::start(elector.clone(), sharder, vitals));
+            elector
         };
         leadership.stand(elector, first.before_watches(), vitals, &changed).await;
     }
@@ -227,7 +231,8 @@ async fn start(
         .transpose()?;
     let supervisor =
         Supervisor::new(connection, loads, observability.clone(), permissions, leadership, announcer, changed)?;
-    Ok(supervisor.with_candidates(options.load.clone()).with_resources(resources).with_webhooks(webhooks))
+    let supervisor = supervisor.with_candidates(options.load.clone()).with_resources(resources);
+    Ok(supervisor.with_webhooks(webhooks).with_sharding(sharding))
 }
 
 /// `is_cut_off` says from then on whether the last request got no reply, or was not let in.

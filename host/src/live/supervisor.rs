@@ -6,6 +6,7 @@
 //! The invariant: a controller is driven only within a term, and only on caches that hold all that the API server had
 //! stored when the term began and when the last retired controller finished. A controller knows its own writes before
 //! its watches bring them, but not those of the one before it, and would make them all again.
+//! For a controller with `shards`, the same holds for each shard; see `shards`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -23,6 +24,7 @@ use super::environment::{ClusterEnvironment, Permissions};
 use super::leadership::Leadership;
 use super::reload::{Loads, Programs};
 use super::resources::Resources;
+use super::shards::{Sharding, Split};
 use super::watches::{Obstacle, Usage, WatchSet, Watches};
 use super::webhooks::Webhooks;
 use crate::cluster::{ConnectError, Connection, Term};
@@ -34,6 +36,8 @@ use crate::scheduler::thread_time;
 
 /// For what depends on time alone.
 const TICK: Duration = Duration::from_secs(1);
+/// How often to look whether the last plans for a shard have finished.
+const LEAVING: Duration = Duration::from_millis(100);
 /// How many times as long as a round took the next one waits.
 const REST: u32 = 9;
 
@@ -43,6 +47,8 @@ pub(super) struct Supervisor {
     watches: Watches,
     webhooks: Webhooks,
     leadership: Leadership,
+    /// `None` without leader election, where this host has all keys.
+    sharding: Option<Sharding>,
     /// `None` in a dry run.
     announcer: Option<Announcer>,
     slots: BTreeMap<String, ControllerSlot>,
@@ -62,6 +68,8 @@ struct ControllerSlot {
     /// The version whose caches are filled. It stays until a newer one's are.
     wired: Option<(Arc<Wiring>, WatchSet)>,
     driver: Option<Driver>,
+    /// `None` unless the driver works by shards.
+    split: Option<Split>,
     /// Why the newest version is not in use, as last logged.
     held_by: Option<Obstacle>,
     /// For a resource: when it came, or when one of its namespace last retired. So it never starts on a shared cache
@@ -91,6 +99,7 @@ impl Supervisor {
             watches: Watches::new(connection, changed.clone())?,
             webhooks: Webhooks::Off,
             leadership,
+            sharding: None,
             announcer,
             slots: BTreeMap::new(),
             retiring: BTreeMap::new(),
@@ -115,12 +124,18 @@ impl Supervisor {
         Self { webhooks, ..self }
     }
 
+    pub fn with_sharding(self, sharding: Option<Sharding>) -> Self {
+        Self { sharding, ..self }
+    }
+
     pub async fn run(&mut self) {
         let mut ticks = tokio::time::interval_at(Instant::now() + TICK, TICK);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         self.converge();
         loop {
+            let is_leaving = self.slots.values().flat_map(|slot| &slot.split).any(|split| split.is_leaving);
             tokio::select! {
+                () = tokio::time::sleep(LEAVING), if is_leaving => self.changed.notify_one(),
                 () = self.changed.notified() => {
                     let before = thread_time();
                     self.converge();
@@ -136,7 +151,10 @@ impl Supervisor {
 
     fn tick(&mut self) {
         let roster = &self.observability.roster;
-        if roster.read(|snapshot| self.leadership.has_news(snapshot)) {
+        if roster.read(|snapshot| self.leadership.has_news(snapshot))
+            || self.sharding.as_ref().is_some_and(|sharding| sharding.has_news(TICK))
+            || self.slots.values().flat_map(|slot| &slot.driver).any(|driver| !driver.term.holds())
+        {
             self.changed.notify_one();
         }
         if let Some(announcer) = &mut self.announcer {
@@ -150,13 +168,14 @@ impl Supervisor {
     pub async fn stop(&mut self, patience: Duration) {
         self.observability.roster.hold("stopping".into());
         let drained = self.webhooks.drain();
+        self.sharding.iter().for_each(Sharding::withdraw);
         let driven = join_all(self.slots.values_mut().filter_map(|slot| slot.driver.take()).map(Driver::finish));
         let retiring = join_all(self.retiring.values_mut().map(|retiring| &mut retiring.finished));
         if timeout(patience, join(driven, retiring)).await.is_err() {
             // An abandoned write may still arrive, so the lease is left to expire.
             tracing::warn!("abandoned the plans that did not finish in time");
         } else {
-            self.leadership.release().await;
+            join(self.leadership.release(), join_all(self.sharding.iter().map(Sharding::leave))).await;
         }
         tokio::time::sleep_until(drained).await;
     }
@@ -167,7 +186,7 @@ impl Supervisor {
             resources.add_to(&mut loads, term.as_ref());
         }
         let Loads { programs, problems, loading, has_unnamed } = loads;
-        self.retire_removed(&programs);
+        self.retire_removed(&programs, term.is_some());
         let began = Instant::now();
         if self.leadership.is_outbid() {
             term = None;
@@ -190,8 +209,9 @@ impl Supervisor {
         for ((name, program), set) in programs.iter().zip(needed) {
             let new = || ControllerSlot { must_see: tenant_of(name).map(|_| began), ..ControllerSlot::default() };
             let mut slot = self.slots.remove(name).unwrap_or_else(new);
+            let leads = term.is_some();
             let term = term.as_ref().filter(|_| self.resources.as_ref().is_none_or(|it| it.is_current(name)));
-            members.push(self.advance(&mut slot, program, set, term));
+            members.push(self.advance(&mut slot, program, set, term, leads));
             if let Some((_, set)) = &slot.wired {
                 used.add(set);
             }
@@ -213,7 +233,7 @@ impl Supervisor {
         self.watches.discovery.retain(is_used);
         self.observability.retain(&in_use);
 
-        let roster = &self.observability.roster;
+        let roster = self.observability.roster.clone();
         let was_ready = roster.obstacles().is_empty();
         let mut snapshot = Snapshot {
             members,
@@ -229,6 +249,7 @@ impl Supervisor {
             snapshot.problem = snapshot.problem.take().or_else(|| resources.obstacle());
             resources.report(&snapshot, term.as_ref());
         }
+        self.share(&snapshot, &programs, term.is_some());
         self.webhooks.publish(&programs, &snapshot, term.is_some(), |wiring| {
             let Manifest { name, service_account, .. } = &wiring.program.manifest;
             let (api, discovery) = (self.watches.api(service_account).ok()?, self.watches.discovery.clone());
@@ -243,9 +264,27 @@ impl Supervisor {
         }
     }
 
+    /// Tells the other replicas what this one can run, and as the leader, how each controller is split.
+    fn share(&mut self, snapshot: &Snapshot, programs: &Programs, leads: bool) {
+        let (Some(sharding), resources) = (&mut self.sharding, self.resources.as_ref()) else { return };
+        let has_split = |name: &str| self.slots.get(name).is_some_and(|slot| slot.split.is_some());
+        sharding.give_back_unless(|name| has_split(name) || self.retiring.contains_key(name));
+        if leads {
+            let names = snapshot.names();
+            let is_certain = |name: &str| match tenant_of(name) {
+                Some(tenant) => resources.is_none_or(|resources| resources.knows_all_of(tenant)),
+                None => !snapshot.has_unnamed,
+            };
+            sharding.arrange(snapshot, |name| !names.contains(name) && is_certain(name));
+        }
+        let is_needed = programs.values().any(|program| program.manifest.shards.is_some());
+        sharding.offer(snapshot, is_needed, |member| resources?.generation_in_use(member.name()));
+    }
+
     /// Lets the plans under way finish, and then leaves the Lease to the standby that asked for it.
     fn hand_over(&mut self) {
-        for driver in Vec::from_iter(self.slots.values_mut().filter_map(|slot| slot.driver.take())) {
+        let whole = self.slots.values_mut().filter(|slot| slot.split.is_none());
+        for driver in Vec::from_iter(whole.filter_map(|slot| slot.driver.take())) {
             self.retire(driver);
         }
         if self.retiring.is_empty() {
@@ -253,10 +292,13 @@ impl Supervisor {
         }
     }
 
-    fn retire_removed(&mut self, programs: &Programs) {
+    fn retire_removed(&mut self, programs: &Programs, leads: bool) {
         let has_ended =
             |_: &String, it: &mut Retiring| it.finished.try_recv() != Err(oneshot::error::TryRecvError::Empty);
-        let ended = Vec::from_iter(self.retiring.extract_if(.., has_ended).map(|(name, _)| name));
+        let mut ended = Vec::from_iter(self.retiring.extract_if(.., has_ended).map(|(name, _)| name));
+        if let Some(sharding) = &mut self.sharding {
+            ended.extend(sharding.take_vacated(leads, |name| programs.contains_key(name)));
+        }
         let (tenants, now) = (BTreeSet::from_iter(ended.iter().map(|name| tenant_of(name))), Instant::now());
         if tenants.contains(&None) {
             self.last_retired = now;
@@ -267,6 +309,12 @@ impl Supervisor {
         let removed: Vec<_> = self.slots.extract_if(.., |name, _| !programs.contains_key(name)).collect();
         for (name, slot) in removed {
             tracing::info!(controller = name, "removed");
+            if let (Some(sharding), Some((wiring, _))) = (&mut self.sharding, &slot.wired)
+                && leads
+                && sharding.has_layout(&name)
+            {
+                sharding.note_removal(&wiring.program);
+            }
             if let Some(driver) = slot.driver {
                 self.retire(driver);
             }
@@ -280,9 +328,11 @@ impl Supervisor {
         program: &Arc<Program>,
         set: WatchSet,
         term: Option<&Term>,
+        leads: bool,
     ) -> Member {
         let name = &program.manifest.name;
         slot.driver.take_if(|driver| !driver.term.holds());
+        slot.split.take_if(|_| slot.driver.is_none());
         let held_by = self.upgrade(slot, program, set, term).err();
         if held_by != slot.held_by
             && let Some(obstacle) = held_by.as_ref().filter(|obstacle| !obstacle.is_routine())
@@ -291,24 +341,49 @@ impl Supervisor {
         }
         slot.held_by = held_by;
 
+        let in_use = slot.wired.as_ref().map_or(program, |(wiring, _)| &wiring.program);
+        let is_split = self.sharding.as_ref().is_some_and(|sharding| sharding.splits(&in_use.manifest, leads));
+        if let Some(driver) = slot.driver.take_if(|_| slot.split.is_some() != is_split) {
+            self.retire(driver);
+        }
+        slot.split.take_if(|_| slot.driver.is_none());
+
         let mut waiting_for = slot.held_by.clone();
         if let Some((wiring, set)) = &slot.wired {
             waiting_for = self.watches.obstacle(set, self.must_see(slot, term));
+            if let Some(sharding) = &self.sharding {
+                waiting_for = waiting_for.or_else(|| match is_split {
+                    true => sharding.obstacle().map(Obstacle::from),
+                    false => (leads && sharding.has_layout(name)).then_some(Obstacle::StillSharded),
+                });
+            }
             // A controller that was renamed still has its predecessor's plans under way.
             let kind = |program: &Program| program.manifest.primary().map(|source| source.kind.clone());
-            let precedes = |(other, retiring): (&String, &Retiring)| {
+            let precedes = |(other, earlier): (&String, &Arc<Program>)| {
                 let is_near = tenant_of(other).is_none_or(|tenant| Some(tenant) == tenant_of(name));
-                other == name || is_near && kind(&retiring.program) == kind(program)
+                other == name || is_near && kind(earlier) == kind(program)
             };
-            let may_start = waiting_for.is_none() && slot.driver.is_none() && !self.retiring.iter().any(precedes);
+            let retiring = self.retiring.iter().map(|(name, retiring)| (name, &retiring.program));
+            let may_start = waiting_for.is_none()
+                && slot.driver.is_none()
+                && !retiring.chain(self.sharding.iter().flat_map(Sharding::departed)).any(precedes);
             if may_start
                 && wiring.program.manifest.reconciler.is_some()
-                && let Some(term) = term
+                && let Some(term) = match &self.sharding {
+                    Some(sharding) if is_split => sharding.term_of(name),
+                    _ => term.cloned(),
+                }
             {
-                match self.start(wiring, term) {
-                    Ok(driver) => slot.driver = Some(driver),
+                match self.start(wiring, &term, is_split) {
+                    Ok(driver) => (slot.driver, slot.split) = (Some(driver), is_split.then(Split::default)),
                     Err(error) => waiting_for = Some(error.into()),
                 }
+            }
+            if let (Some(sharding), Some(driver), Some(split)) = (&self.sharding, &slot.driver, &mut slot.split) {
+                sharding.steer(driver, split, |confirmed| {
+                    let moment = confirmed.max(self.last_retired).max(slot.must_see.unwrap_or(confirmed));
+                    self.watches.obstacle(set, Some(moment)).is_none().then_some(moment)
+                });
             }
             waiting_for = waiting_for.or_else(|| self.webhooks.obstacle(&wiring.program.manifest).map(Obstacle::from));
         }
@@ -323,12 +398,16 @@ impl Supervisor {
             waiting_for: waiting_for.map(|obstacle| obstacle.to_string()),
             is_newer_broken: newer_held_by.is_some_and(|obstacle| !obstacle.is_routine()),
             newer_waits_for: newer_held_by.map(ToString::to_string),
+            shards: self.sharding.as_ref().filter(|_| is_split).map(|it| it.status(name, slot.split.as_ref())),
             unserved: slot.wired.as_ref().map_or_else(Vec::new, |(_, set)| self.watches.unserved(set)),
         }
     }
 
     /// The moment with which the slot's caches must have caught up. A standby's need not.
     fn must_see(&self, slot: &ControllerSlot, term: Option<&Term>) -> Option<Instant> {
+        if let Some(split) = &slot.split {
+            return split.caught_up;
+        }
         // One with only webhooks answers alike on every replica, and has no writes to find.
         let has_keys = slot.wired.as_ref().is_none_or(|(wiring, _)| wiring.program.manifest.reconciler.is_some());
         let began = term.filter(|_| has_keys)?.began;
@@ -353,6 +432,14 @@ impl Supervisor {
             return Err(obstacle);
         }
         let is_reload = slot.wired.as_ref().is_some_and(|(wiring, _)| !Arc::ptr_eq(&wiring.program, program));
+        // Like a missing right to list, this leaves the version before running.
+        if is_reload
+            && program.manifest.shards.is_some()
+            && slot.wired.as_ref().is_some_and(|(wiring, _)| wiring.program.manifest.shards.is_none())
+            && let Some(error) = self.sharding.as_ref().and_then(Sharding::obstacle)
+        {
+            return Err(error.into());
+        }
         let is_current = |(wiring, old): &(Arc<Wiring>, WatchSet)| {
             old.watches.keys().eq(set.watches.keys()) && !wiring.lacks_candidate()
         };
@@ -384,13 +471,14 @@ impl Supervisor {
         Ok(())
     }
 
-    fn start(&mut self, wiring: &Arc<Wiring>, term: &Term) -> Result<Driver, ConnectError> {
+    fn start(&mut self, wiring: &Arc<Wiring>, term: &Term, is_split: bool) -> Result<Driver, ConnectError> {
         let manifest = &wiring.program.manifest;
         let (api, discovery) = (self.watches.api(&manifest.service_account)?, self.watches.discovery.clone());
         let (environment, events) = ClusterEnvironment::new(&manifest.name, &api, discovery, term, self.permissions);
         tracing::info!(controller = manifest.name, "started");
         let observers = self.observability.observers(&manifest.name);
-        let controller = Controller::start(wiring.clone(), environment.clone(), self.ledger.clone(), observers);
+        let start = if is_split { Controller::start_sharded } else { Controller::start };
+        let controller = start(wiring.clone(), environment.clone(), self.ledger.clone(), observers);
         if term.follows_a_lapse {
             controller.expect_late_writes();
         }

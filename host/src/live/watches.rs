@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use super::webhooks::WebhookError;
 use crate::cache::{Informer, Scope};
 use crate::cluster::open_files::{TooManyWatches, allow_watches};
-use crate::cluster::{Api, ConnectError, Connection, Discovery, DiscoveryError, Watch, WatchError};
+use crate::cluster::{Api, ConnectError, Connection, Discovery, DiscoveryError, ShardError, Watch, WatchError};
 use crate::controller::Wiring;
 use crate::manifest::Program;
 use crate::manifest::rbac::Account;
@@ -85,6 +85,10 @@ pub(super) enum Obstacle {
     Files(#[from] TooManyWatches),
     #[error(transparent)]
     Webhook(#[from] WebhookError),
+    #[error(transparent)]
+    Shards(#[from] ShardError),
+    #[error("waiting for the replicas to give up its shards")]
+    StillSharded,
     #[error("listing {0}")]
     Listing(Kind),
     #[error("catching up with the API server on {0}")]
@@ -100,6 +104,8 @@ impl Obstacle {
             self,
             Self::Listing(_)
                 | Self::CatchingUp(_)
+                | Self::Shards(ShardError::Joining)
+                | Self::StillSharded
                 | Self::Webhook(WebhookError::Pending)
                 | Self::Watch(WatchError::Discovery(DiscoveryError::Pending(_)))
         )

@@ -14,6 +14,7 @@ use super::labels::LabelsEntry;
 use super::spec::Verb;
 use super::values::{ControllerName, DnsLabel, Period, Scalar, Whole};
 use super::webhooks::{AdmissionEntry, ConversionEntry};
+use crate::model::limits;
 
 /// The schema's side of `decode_document`.
 pub fn allow_anchors(schema: &mut Schema) {
@@ -86,6 +87,8 @@ pub struct ControllerSpec {
     pub calls: Vec<CallEntry>,
     /// How many keys are reconciled at once. Default: 8.
     pub workers: Option<Whole<1024>>,
+    /// Splits the keys into this many shards, which the replicas share. Default: the leader runs all keys.
+    pub shards: Option<Whole<{ limits::SHARDS }>>,
     /// How often every key runs again without a cause, such as `30m` or `7d`; `never` turns it off. Default: `10h`.
     pub resync: Option<Scalar>,
     /// `NAMESPACE:NAME` of an account to impersonate. With exactly one of `namespaces`, `NAME` will do.

@@ -24,6 +24,8 @@ pub struct RbacSettings {
     pub account: Account,
     /// The Lease's namespace, and its name if that is known.
     pub lease: Option<(String, Option<String>)>,
+    /// Whether controllers may have `shards`, although none of the manifests does.
+    pub shards: bool,
     /// Whether the host may report broken controllers as Events, on its Pod or else its Lease.
     pub host_events: bool,
     /// Custom kinds that have no namespace.
@@ -93,7 +95,12 @@ pub fn objects(manifests: &[Manifest], settings: &RbacSettings) -> Vec<Value> {
         let (home, leases) = (std::slice::from_ref(namespace), RuleTarget::new("coordination.k8s.io", "leases"));
         // RBAC cannot confine `create` to one name.
         host.allow(home, &leases, &["create"]);
-        host.allow(home, &RuleTarget { object: name.clone(), ..leases }, &["get", "update"]);
+        if settings.shards || manifests.iter().any(|manifest| manifest.shards.is_some()) {
+            // A replica's Lease is named after an identity that it makes up.
+            host.allow(home, &leases, &["delete", "get", "list", "update"]);
+        } else {
+            host.allow(home, &RuleTarget { object: name.clone(), ..leases }, &["get", "update"]);
+        }
     }
     if settings.host_events {
         let homes = [&settings.account.0].into_iter().chain(settings.lease.iter().map(|(namespace, _)| namespace));

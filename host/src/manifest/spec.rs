@@ -36,6 +36,8 @@ pub struct Manifest {
     pub writes: BTreeMap<Kind, BTreeSet<Verb>>,
     pub calls: Vec<CallGrant>,
     pub workers: usize,
+    /// `None` leaves all keys to the leader.
+    pub shards: Option<usize>,
     /// `None` never resyncs.
     pub resync: Option<Duration>,
     /// The namespace and name of the account to impersonate.

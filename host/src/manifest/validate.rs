@@ -66,6 +66,7 @@ pub fn parse(document: &Value, directory: &Path) -> Result<(Manifest, Vec<FieldE
         writes: writes(&spec.writes, &sources, &at)?,
         calls: calls.collect::<Result<_, _>>()?,
         workers: spec.workers.map_or(DEFAULT_WORKERS, |Whole(workers)| workers),
+        shards: spec.shards.map(|Whole(shards)| shards),
         resync: resync(spec.resync.as_ref(), &at.member("resync"))?,
         service_account: service_account(spec.service_account.as_ref(), home, &at.member("serviceAccount"))?,
         bindable: bindable(&spec.writes, &at)?,
@@ -76,6 +77,9 @@ pub fn parse(document: &Value, directory: &Path) -> Result<(Manifest, Vec<FieldE
         changes: BTreeSet::new(),
         metrics: BTreeMap::new(),
     };
+    if manifest.shards.is_some() && manifest.reconciler.is_none() {
+        return Err(at.member("shards").error("only a reconciler has keys to split; every replica answers webhooks"));
+    }
     manifest.policies = policies::with_roles(&spec.policies, &manifest, directory)?;
     manifest.candidates = policies::candidates(&spec.policies, &manifest.policies, directory)?;
     if let Some(name) = manifest.candidates.keys().find(|name| manifest.roles_of(name).iter().all(|it| it.is_webhook()))

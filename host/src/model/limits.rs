@@ -59,5 +59,6 @@ pub const METRICS_PER_POLICY: usize = 64;
 pub const LABELS_PER_METRIC: usize = 8;
 /// A metric's name or help, and a label's name or value.
 pub const METRIC_TEXT_BYTES: usize = 256;
+pub const SHARDS: usize = 256;
 pub const SERIES_PER_KEY: usize = 1_000;
 pub const SERIES_PER_CONTROLLER: usize = 20_000;

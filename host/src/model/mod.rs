@@ -22,6 +22,7 @@ mod role;
 pub mod scan;
 mod search;
 mod selector;
+mod shard;
 mod shown;
 mod subtotal;
 pub mod tree;
@@ -46,6 +47,7 @@ pub use review::{AdmissionOperation, AdmissionRequest, Denial, FieldCause, Reply
 pub use role::Role;
 pub use search::{Follow, Order, Search, Walk};
 pub use selector::{LabelError, Selector, SelectorError};
+pub use shard::{Shards, shard_of};
 pub use shown::{Cutter, Shown, check_read_bytes};
 pub use subtotal::whole_sum;
 pub use write::{Operation, Subresource, Write};

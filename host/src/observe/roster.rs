@@ -6,6 +6,7 @@ use std::sync::Arc;
 use parking_lot::RwLock;
 
 use super::fault::{Fault, FaultReason};
+use super::shards::ShardStatus;
 use crate::cache::Informer;
 use crate::cluster::{Leader, Watch};
 use crate::controller::{Controller, Stats, Wiring};
@@ -19,7 +20,7 @@ pub struct Member {
     pub program: Arc<Program>,
     /// Its caches, once they are filled.
     pub wiring: Option<Arc<Wiring>>,
-    /// `None` on a standby.
+    /// `None` on a standby, unless it has shards.
     pub controller: Option<Arc<Controller>>,
     /// Why it is not ready.
     pub waiting_for: Option<String>,
@@ -30,6 +31,8 @@ pub struct Member {
     /// Whether that is a fault.
     pub is_newer_broken: bool,
     pub unserved: Vec<Unserved>,
+    /// `None` if one host has all its keys.
+    pub shards: Option<ShardStatus>,
 }
 
 /// One of a controller's namespaces that it cannot serve, while it serves the others.
@@ -73,6 +76,8 @@ pub struct Snapshot {
     pub missing: BTreeSet<Kind>,
     /// `None` without leader election.
     pub leading: Option<bool>,
+    /// This replica's, in an election.
+    pub identity: Option<String>,
     /// Who held the Lease when it was last read.
     pub leader: Option<Leader>,
     /// What another replica may be running, and this one cannot run, or not yet. `None` is what has no known name.
@@ -88,6 +93,10 @@ pub struct Snapshot {
 impl Snapshot {
     pub fn member(&self, name: &str) -> Option<&Member> {
         self.members.iter().find(|member| member.name() == name)
+    }
+
+    pub fn has_shards(&self) -> bool {
+        self.members.iter().any(|member| member.shards.is_some())
     }
 
     /// Of all controllers, whether or not they have loaded.

@@ -57,6 +57,18 @@ writes:
 }
 
 #[test]
+fn only_shards_need_rights_to_other_leases_than_the_leaders() {
+    let leases = |more: &str, flags: &str| {
+        let flags = format!("--leader-elect --leader-election-id ours {flags}");
+        let mut rules = rules(&format!("for: {{apiVersion: v1, kind: Pod}}\n{more}"), &flags);
+        rules.retain(|rule| rule.contains("leases"));
+        rules.join("; ").replace("trimtab default coordination.k8s.io ", "")
+    };
+    assert_eq!(leases("", ""), "leases: create; leases ours: get update");
+    assert_eq!([leases("shards: 4", ""), leases("", "--shards")], ["leases: create delete get list update"; 2]);
+}
+
+#[test]
 fn namespaces_give_roles_and_only_cluster_scoped_kinds_a_cluster_role() {
     let spec = "\
 namespaces: [a, b]

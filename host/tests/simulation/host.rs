@@ -81,6 +81,20 @@ impl Host {
         }
     }
 
+    /// With no shard yet.
+    pub fn start_sharded(&mut self) {
+        let ledger = Arc::new(Ledger::default());
+        for (controller, wiring) in self.wired.drain(..).enumerate() {
+            let link = Arc::new(Link { world: self.world.clone(), controller });
+            self.controllers.push(Controller::start_sharded(wiring, link, ledger.clone(), Vec::new()));
+        }
+    }
+
+    /// The keys that are being reconciled.
+    pub fn running(&self) -> impl Iterator<Item = &Key> {
+        self.jobs.iter().filter_map(|job| job.key.as_ref())
+    }
+
     /// Abandons every job. The writes that have left may still arrive.
     pub fn depose(&mut self) {
         let sights: Vec<_> = self.jobs.drain(..).map(|job| job.sight).collect();

@@ -9,6 +9,7 @@ mod oracle;
 mod outages;
 mod policies;
 mod run;
+mod shards;
 mod stream;
 mod trials;
 mod users;
@@ -25,10 +26,12 @@ use world::World;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const SEEDS: Range<u64> = 0..400;
+/// Each of these has several hosts.
+const SHARD_SEEDS: Range<u64> = 0..150;
 const MOST_FAILURES: usize = 3;
 
-fn seeds() -> Range<u64> {
-    let Ok(text) = std::env::var("TRIMTAB_SEEDS") else { return SEEDS };
+fn seeds(usual: Range<u64>) -> Range<u64> {
+    let Ok(text) = std::env::var("TRIMTAB_SEEDS") else { return usual };
     let number = |text: &str| text.parse::<u64>().expect("TRIMTAB_SEEDS is a number, or a range such as 0..1000");
     let seeds = match text.split_once("..") {
         Some((first, end)) => number(first)..number(end),
@@ -40,17 +43,22 @@ fn seeds() -> Range<u64> {
 
 #[test]
 fn the_guarantees_hold_in_any_order_of_events() {
-    try_seeds(run::run, &run::MUST_OCCUR);
+    try_seeds(SEEDS, run::run, &run::MUST_OCCUR);
+}
+
+#[test]
+fn replicas_that_share_shards_lose_no_event_and_double_no_child() {
+    try_seeds(SHARD_SEEDS, shards::run, &shards::MUST_OCCUR);
 }
 
 #[test]
 fn the_guard_loses_no_claim_in_any_order_of_events() {
     let program = guard::program();
-    try_seeds(|world| guard::run(world, &program), &guard::MUST_OCCUR);
+    try_seeds(SEEDS, |world| guard::run(world, &program), &guard::MUST_OCCUR);
 }
 
-fn try_seeds(run: impl Fn(&Arc<World>), must_occur: &[&str]) {
-    let seeds = seeds();
+fn try_seeds(usual: Range<u64>, run: impl Fn(&Arc<World>), must_occur: &[&str]) {
+    let seeds = seeds(usual.clone());
     let mut totals = BTreeMap::<&str, u64>::new();
     let mut failed = Vec::new();
     for seed in seeds.clone() {
@@ -71,7 +79,7 @@ fn try_seeds(run: impl Fn(&Arc<World>), must_occur: &[&str]) {
     }
     assert!(failed.is_empty(), "these seeds failed: {failed:?}");
     println!("seeds {seeds:?}: {totals:#?}");
-    if seeds == SEEDS {
+    if seeds == usual {
         for what in must_occur {
             assert!(totals.contains_key(what), "no seed came to: {what}");
         }

@@ -70,11 +70,13 @@ fn the_metrics_count_right_pass_promtool_and_match_the_manual() {
     host.launch.write_manifest("controllers.yaml", second);
     host.wait_for_count("trimtab_controller_reloads_total", &[("controller", "sizer")], 1);
     host.wait_for_count("trimtab_candidate_objects", &[("result", "same")], 1);
-    // These series exist only for a policy that declares metrics, and for one that was asked about a request.
+    // These series exist only for a policy that declares metrics, for one that was asked about a request, and for shards.
     let rule = SECRET.with(json!({"validate": "doorman", "failurePolicy": "Ignore"}));
     let policies = json!({"puppet": {"module": "probe.wasm"}, "doorman": {"module": "doorman.wasm"}});
-    let spec = json!({"policies": policies, "admission": [rule]});
+    let spec = json!({"policies": policies, "admission": [rule], "shards": 1});
     host.launch.write_manifest("door.yaml", puppet::controller("door", json!([]), spec));
+    ns.grant(&host.account, &host.launch.rbac(&host.account));
+    host.wait_for_count("trimtab_shard_held", &[], 1);
     eventually("a request is reviewed", || {
         ns.try_create(&SECRET.object("any", json!({})), "?dryRun=All").unwrap();
         let metrics = host.metrics();

@@ -6,6 +6,7 @@ mod metrics;
 mod privilege;
 mod release;
 mod reload;
+mod shards;
 mod takeover;
 mod throttling;
 

@@ -17,6 +17,8 @@ use super::{helm, tool};
 const FAULTS: &[(&str, &str, &str, &str)] = &[
     ("Down", "trimtab_build_info{}", "1 stale", "1x60"),
     ("NoLeader", "leader_election_master_status{}", "0x60", "1x60"),
+    ("ShardsUnheld", "trimtab_shards_unheld{}", "1x60", "0x60"),
+    ("ShardsUnheld", "trimtab_shards{}", "0x60", "4x60"),
     ("ControllerNotReady", "trimtab_controller_ready{controller='c'}", "0x60", "1x60"),
     ("ResourceNotReady", "trimtab_controller_ready{controller='shop/c'}", "0x60", "1x60"),
     ("ResourceNotReady", "trimtab_controller_broken{controller='shop/c'}", "1x60", "0x60"),
@@ -118,6 +120,7 @@ fn real_metrics() -> String {
     let ns = Namespace::shared("dashboard");
     let mut manifest = puppet::controller("sizer", json!([{"status": {"size": 1}}]), json!({}));
     manifest["spec"]["policies"]["puppet"]["candidate"] = json!({"config": {}});
+    manifest["spec"]["shards"] = 1.into();
     let host = ns.host(manifest).flags(["--leader-elect"]).start();
     ns.create(puppet::widget("a", json!({})));
     ns.create(puppet::widget("broken", json!({"do": [{"apply": CONFIG_MAP.object("ungranted", json!({}))}]})));

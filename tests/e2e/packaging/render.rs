@@ -144,6 +144,14 @@ fn the_guard_is_off_unless_set_and_gets_the_rbac_that_trimtab_rbac_prints() {
 }
 
 #[test]
+fn shards_get_the_rights_to_leases_that_trimtab_rbac_prints() {
+    let mut values = json!({"defaultPolicies": {"pod-restart": {"enabled": true}}, "rbac": {"shards": true}});
+    assert_rbac_is_as_printed(&values, &["--shards"]);
+    (values["defaultPolicies"]["pod-restart"]["shards"], values["rbac"]) = (json!(12), json!({}));
+    assert_rbac_is_as_printed(&values, &[]);
+}
+
+#[test]
 fn with_rbac_of_the_users_own_the_release_runs_under_the_hosts_account() {
     for (account, hooks) in [
         (json!({"name": "mine"}), &["ConfigMap", "Job", "ServiceAccount"][..]),

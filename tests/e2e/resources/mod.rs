@@ -3,6 +3,7 @@
 mod authors;
 mod churn;
 mod modules;
+mod shards;
 mod status;
 mod tenants;
 

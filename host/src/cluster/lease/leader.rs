@@ -2,17 +2,22 @@
 //!
 //! A host of 0.1.0 carries annotations along unread, so a note counts only for the holder that it names.
 
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::abilities::Abilities;
+use super::layouts::counts_in;
 use crate::model::Key;
 
 const NOTE: &str = "trimtab.dev/leader";
 /// The identity of a standby that can run more than the leader, and asks for the Lease.
 const SUCCESSOR: &str = "trimtab.dev/successor";
+/// The holder of a released Lease that has layouts. It is free, but not to a host that knows no shards.
+pub(super) const RESERVED: &str = "reserved-for-shards";
 /// The server refuses annotations of over 256 KiB, which would cost the Lease.
 const NOTE_BYTES: usize = 64 << 10;
 
@@ -35,6 +40,9 @@ pub(super) struct Note {
     pub address: Option<SocketAddr>,
     /// `None` if they are too many to write down.
     pub controllers: Option<Abilities>,
+    /// The lease duration, where the spec states a longer one to keep out hosts that know no shards.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seconds: Option<u32>,
 }
 
 impl Note {
@@ -61,6 +69,19 @@ pub(super) fn set_successor(lease: &mut Value, identity: Option<&str>) {
     }
 }
 
+pub(super) fn holder_of(spec: &Value) -> Option<&str> {
+    spec["holderIdentity"].as_str().filter(|holder| !["", RESERVED].contains(holder))
+}
+
+/// For how long after its last write the Lease keeps out a host that knows no shards, and its layouts. `None` if such a
+/// host has it, or could take it.
+pub(in crate::cluster) fn reservation_in(lease: &Value) -> Option<(Duration, BTreeMap<String, usize>)> {
+    let Sighting { holder, note, .. } = Sighting::of(lease);
+    let is_reserved = lease["spec"]["holderIdentity"] == RESERVED || holder.is_some() && note?.seconds.is_some();
+    let seconds = lease["spec"]["leaseDurationSeconds"].as_u64()?.min(i32::MAX as u64);
+    is_reserved.then(|| (Duration::from_secs(seconds), counts_in(lease)))
+}
+
 /// The Lease as it was last read or written, without its times.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub(super) struct Sighting {
@@ -75,7 +96,7 @@ pub(super) struct Sighting {
 impl Sighting {
     pub fn of(lease: &Value) -> Self {
         let text = |value: &Value| value.as_str().filter(|text| !text.is_empty()).map(str::to_owned);
-        let (holder, annotations) = (text(&lease["spec"]["holderIdentity"]), &lease["metadata"]["annotations"]);
+        let (holder, annotations) = (holder_of(&lease["spec"]).map(str::to_owned), &lease["metadata"]["annotations"]);
         // One that cannot be read leaves its holder unknown, which is the careful assumption.
         let note = annotations[NOTE].as_str().and_then(|note| serde_json::from_str::<Note>(note).ok());
         Self {

@@ -22,13 +22,13 @@ pub struct LeaseOptions {
     pub leader_election_id: String,
     /// How long a standby waits after the last renewal that it saw
     #[arg(long, default_value = "15s", value_name = "DURATION", value_parser = positive_duration)]
-    pub(super) leader_elect_lease_duration: Duration,
+    pub(in crate::cluster) leader_elect_lease_duration: Duration,
     /// How long the leader goes on writing without a renewal
     #[arg(long, default_value = "10s", value_name = "DURATION", value_parser = positive_duration)]
-    pub(super) leader_elect_renew_deadline: Duration,
+    pub(in crate::cluster) leader_elect_renew_deadline: Duration,
     /// How often the Lease is renewed, or tried for
     #[arg(long, default_value = "2s", value_name = "DURATION", value_parser = positive_duration)]
-    pub(super) leader_elect_retry_period: Duration,
+    pub(in crate::cluster) leader_elect_retry_period: Duration,
 }
 
 impl LeaseOptions {
@@ -45,6 +45,11 @@ impl LeaseOptions {
         let key = self.key("default");
         ensure!(key.is_address(), "{key:?} cannot be a Lease's namespace and name");
         Ok(())
+    }
+
+    /// The lease duration as a Lease states it.
+    pub(in crate::cluster) fn lease_seconds(&self) -> u32 {
+        self.leader_elect_lease_duration.as_secs_f64().ceil() as u32
     }
 
     pub fn key(&self, namespace: &str) -> Key {

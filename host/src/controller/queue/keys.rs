@@ -221,6 +221,13 @@ impl Queue {
         self.place(key, now);
     }
 
+    /// Drops the wake-ups, timer and backoff of a key that does not run.
+    pub fn forget(&mut self, key: &Key) {
+        let Some(Entry { place, alarm, .. }) = self.entries.remove(key) else { return };
+        place.map(|place| self.ready.remove(&place));
+        alarm.map(|alarm| self.alarms.remove(&(alarm, key.clone())));
+    }
+
     /// Brings `ready` and `alarms` into line with the key's entry.
     fn place(&mut self, key: &Key, now: Time) {
         let Some(entry) = self.entries.get_mut(key).filter(|_| !self.running.contains_key(key)) else { return };

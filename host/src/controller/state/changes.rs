@@ -54,7 +54,9 @@ impl State {
             let event = Waiting::new(index, change.clone(), Arrival::Watch);
             // A merged event lacks the states in between, so routing would not find those who read them.
             wakes_readers |= source.wakes_readers_after_predicates() && self.schedule.inbox().may_merge(&event);
-            self.schedule.push_event(event);
+            if !self.passes_over(&event, now) {
+                self.schedule.push_event(event);
+            }
         }
         self.map_again(kind, change);
         if wakes_readers {

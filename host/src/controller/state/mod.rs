@@ -13,8 +13,8 @@
 //! | `calls` | Each HTTP call ends in a result or a cancellation |
 //! | `series` | A policy's own metrics are bounded, and go with their object |
 //!
-//! No part knows of another. `parts` joins them, and `changes`, `overlap`, `pace` and `reload` hold what concerns
-//! several.
+//! No part knows of another. `parts` joins them, and `changes`, `overlap`, `pace`, `reload` and `shards` hold what
+//! concerns several.
 
 mod calls;
 mod changes;
@@ -28,12 +28,14 @@ mod overlap;
 mod own_writes;
 mod pace;
 mod parts;
+mod portion;
 mod records;
 mod reload;
 mod rewrite;
 mod runaways;
 mod schedule;
 mod series;
+mod shards;
 mod troubles;
 
 pub(super) use fights::Rivals;

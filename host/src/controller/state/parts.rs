@@ -17,10 +17,12 @@ use super::troubles::Troubles;
 use crate::cache::Overlay;
 use crate::controller::wiring::Wiring;
 use crate::manifest::Verb;
-use crate::model::{Key, Kind, Object, Time};
+use crate::model::{Key, Kind, KindInfo, Object, Time};
 
 pub struct State {
     pub(super) wiring: Arc<Wiring>,
+    /// Of the `for` kind.
+    pub primary_info: KindInfo,
     pub own_writes: OwnWrites,
     pub records: KeyRecords,
     pub mappers: WaitingMappers,
@@ -39,6 +41,7 @@ impl State {
         Self {
             schedule: Schedule::new(wiring.program.manifest.name.clone(), ledger),
             wiring,
+            primary_info: KindInfo::default(),
             own_writes: OwnWrites::default(),
             records: KeyRecords::default(),
             mappers: WaitingMappers::default(),

@@ -39,6 +39,9 @@ impl State {
     /// The second half. `last_heard` has the objects of each earlier source, and `listed` those of each new one.
     pub fn resume(&mut self, earlier: &Wiring, last_heard: &[Vec<Object>], listed: Vec<Vec<Object>>, now: Time) {
         let wiring = self.wiring.clone();
+        if let Some(held) = self.schedule.portion.held().cloned() {
+            self.schedule.portion.start(&held, true);
+        }
         for (source, objects) in listed.into_iter().enumerate() {
             for (old, heard) in earlier.sources().iter().zip(last_heard) {
                 if wiring.successors(old).contains(&source) {

@@ -9,7 +9,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::ledger::{Ledger, Stamp};
-use crate::controller::queue::{Arrival, Cause, Ending, Inbox, Origin, Queue, Turn, Waiting};
+use super::portion::Portion;
+use crate::controller::queue::{Arrival, Cause, Ending, Inbox, Origin, Queue, Turn, Waiting, Waits};
 use crate::model::{Key, Object, Time};
 
 /// How soon to ask again who made a change.
@@ -21,6 +22,7 @@ pub enum Work {
 }
 
 pub struct Schedule {
+    pub portion: Portion,
     controller: String,
     ledger: Arc<Ledger>,
     inbox: Inbox,
@@ -36,6 +38,7 @@ pub struct Schedule {
 impl Schedule {
     pub fn new(controller: String, ledger: Arc<Ledger>) -> Self {
         Self {
+            portion: Portion::default(),
             controller,
             ledger,
             inbox: Inbox::default(),
@@ -84,11 +87,13 @@ impl Schedule {
 
     /// Wakes a key for something that is no write of this host.
     pub fn wake(&mut self, key: &Key, cause: Cause, now: Time) {
-        self.queue.wake(key, cause, Origin::Outside, now);
+        self.wake_as(key, cause, Origin::Outside, now);
     }
 
     pub fn wake_as(&mut self, key: &Key, cause: Cause, origin: Origin, now: Time) {
-        self.queue.wake(key, cause, origin, now);
+        if self.portion.holds(key) {
+            self.queue.wake(key, cause, origin, now);
+        }
     }
 
     /// Wakes a key for a change that this host may have made itself.
@@ -98,7 +103,7 @@ impl Schedule {
             self.unattributed.insert((key.clone(), stamp, at_most));
             self.attribute_at.get_or_insert(now + ATTRIBUTION_DELAY);
         }
-        self.queue.wake(key, cause, origin.map_or(Origin::Own, |origin| origin.min(at_most)), now);
+        self.wake_as(key, cause, origin.map_or(Origin::Own, |origin| origin.min(at_most)), now);
     }
 
     /// Whether a controller of this host is known to have written this state.
@@ -107,7 +112,9 @@ impl Schedule {
     }
 
     pub fn slow(&mut self, key: &Key, delay: Duration, now: Time) {
-        self.queue.slow(key, delay, now);
+        if self.portion.holds(key) {
+            self.queue.slow(key, delay, now);
+        }
     }
 
     /// The key's plan ran into this state. Whoever made it may cut the key's wait short, since a list that
@@ -171,6 +178,23 @@ impl Schedule {
 
     pub fn finish(&mut self, key: &Key, ending: Ending, now: Time) {
         self.queue.finish(key, ending, now);
+        if !self.portion.holds(key) {
+            // One that was woken as it ran, or failed, has work left, of which its next holder may not know.
+            if self.queue.waits(key) != Waits::default() {
+                self.portion.note_missed(key, now);
+            }
+            self.queue.forget(key);
+        }
+    }
+
+    /// The key must not be running.
+    pub fn forget(&mut self, key: &Key) {
+        self.queue.forget(key);
+    }
+
+    /// Whether an object of the backlog waits, or may be with its mapper.
+    pub fn may_route_backlog(&self) -> bool {
+        self.is_routing || self.inbox.has_backlog()
     }
 
     pub fn next_due(&self) -> Option<Time> {

@@ -101,6 +101,10 @@ impl Entry {
         self.in_use = self.progress.version.clone().filter(is_used).or(self.in_use.take().filter(is_used));
     }
 
+    pub fn generation_in_use(&self) -> Option<i64> {
+        self.in_use.as_ref()?.generation
+    }
+
     /// The status to write now, if any.
     pub fn next_status(&mut self, name: &str, member: Option<&Member>) -> Option<Value> {
         let generation = self.object.generation();

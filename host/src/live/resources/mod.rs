@@ -66,6 +66,8 @@ pub(super) struct Resources {
     workshop: Arc<Workshop>,
     /// By `NAMESPACE/NAME`.
     entries: BTreeMap<String, Entry>,
+    /// As of the last `add_to`; see `Reader::behind`.
+    behind: Vec<Option<String>>,
     writes: Arc<Turns>,
     farewells: JoinSet<()>,
     dry_run: bool,
@@ -87,6 +89,7 @@ impl Resources {
             api,
             workshop: Workshop::new(loader, load, options.ceilings.clone(), connection.clone(), changed.clone()),
             entries: BTreeMap::new(),
+            behind: vec![None],
             writes: Arc::new(Turns::new(4, 16)),
             farewells: JoinSet::new(),
             dry_run,
@@ -96,6 +99,7 @@ impl Resources {
     /// Looks at the resources afresh, and adds what they give to what the files gave.
     pub fn add_to(&mut self, loads: &mut Loads, term: Option<&Term>) {
         self.reader.start();
+        self.behind = self.reader.behind(term.map(|term| term.began));
         let (mut earlier, mut farewells) = (std::mem::take(&mut self.entries), Vec::new());
         for (object, is_current) in self.reader.objects(term.map(|term| term.began)) {
             let name = object.key().to_string();
@@ -128,6 +132,16 @@ impl Resources {
     /// and still hold a resource that has been deleted.
     pub fn is_current(&self, controller: &str) -> bool {
         self.entries.get(controller).is_none_or(|entry| entry.is_current)
+    }
+
+    /// Whether a resource of this namespace that `add_to` did not give is known not to exist.
+    pub fn knows_all_of(&self, namespace: &str) -> bool {
+        !self.behind.iter().any(|scope| scope.as_ref().is_none_or(|scope| scope == namespace))
+    }
+
+    /// As of the last `report`.
+    pub fn generation_in_use(&self, controller: &str) -> Option<i64> {
+        self.entries.get(controller)?.generation_in_use()
     }
 
     /// What holds back the whole host.

@@ -70,6 +70,13 @@ impl Reader {
         objects
     }
 
+    /// The namespaces, or `None` for all, whose watch may lack something that the server had stored at `moment`.
+    pub fn behind(&self, moment: Option<Instant>) -> Vec<Option<String>> {
+        let is_current = |(watch, _): &(Watch, _)| moment.is_some_and(|moment| watch.catch_up(moment));
+        let behind = self.watches.iter().filter(|(_, slot)| !slot.as_ref().is_some_and(is_current));
+        behind.map(|(namespace, _)| namespace.clone()).collect()
+    }
+
     /// Why this host cannot run any resource. Only the administrator can be the cause: the watch of one namespace, whose
     /// Role a tenant may delete, does not count.
     pub fn obstacle(&self) -> Option<String> {

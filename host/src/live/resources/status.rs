@@ -1,6 +1,7 @@
 //! What a resource's status says.
 //!
 //! The invariant: `Ready` is true only while the very program that this generation gave is driven on working caches.
+//! With `shards`, each of them must also be held by a replica that runs this generation.
 
 use std::sync::Arc;
 
@@ -57,7 +58,10 @@ impl Verdict {
                 (Reason::NamespaceNotServed, format!("namespace {namespace} is not served: {cause}"))
             }
             (None, None, Some((namespace, name))) if is_newest && member.controller.is_some() => {
-                (Reason::Running, format!("it runs as {namespace}:{name}"))
+                match member.shards.as_ref().and_then(|shards| shards.lack(manifest.shards, version.generation)) {
+                    Some(lack) => (Reason::Starting, lack),
+                    None => (Reason::Running, format!("it runs as {namespace}:{name}")),
+                }
             }
             _ => (Reason::Starting, "it is about to start".to_owned()),
         }

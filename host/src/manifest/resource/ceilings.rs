@@ -17,7 +17,7 @@ pub struct Ceilings {
     #[arg(long, value_name = "PEER", value_delimiter = ',', value_parser = peer, requires = "from_cluster")]
     resource_calls: Vec<Peer>,
     /// The most that one resource may ask for
-    /// [default: memory=256Mi,time=30s,modules=32Mi,policies=16,workers=32,watches=64,calls=100]
+    /// [default: memory=256Mi,time=30s,modules=32Mi,policies=16,workers=32,watches=64,calls=100,shards=16]
     #[arg(long, value_name = "NAME=VALUE", value_delimiter = ',', value_parser = limit, requires = "from_cluster")]
     resource_limits: Vec<Limit>,
 }
@@ -39,6 +39,7 @@ enum Limit {
     Workers(usize),
     Watches(usize),
     Calls(usize),
+    Shards(usize),
 }
 
 struct Limits {
@@ -49,6 +50,7 @@ struct Limits {
     workers: usize,
     watches: usize,
     calls: usize,
+    shards: usize,
 }
 
 fn prefix(text: &str) -> Result<String, &'static str> {
@@ -88,7 +90,10 @@ fn limit(text: &str) -> Result<Limit, &'static str> {
         "workers" => count.map(Limit::Workers),
         "watches" => count.map(Limit::Watches),
         "calls" => count.map(Limit::Calls),
-        _ => Err("expected one of memory, time, modules, policies, workers, watches and calls, with = and a value"),
+        "shards" => count.map(Limit::Shards),
+        _ => Err(
+            "expected one of memory, time, modules, policies, workers, watches, calls and shards, with = and a value",
+        ),
     }
 }
 
@@ -114,7 +119,8 @@ fn size(bytes: &usize) -> String {
 impl Ceilings {
     fn limits(&self) -> Limits {
         let (memory, time, modules) = (256 << 20, Duration::from_secs(30), 32 << 20);
-        let mut limits = Limits { memory, time, modules, policies: 16, workers: 32, watches: 64, calls: 100 };
+        let mut limits =
+            Limits { memory, time, modules, policies: 16, workers: 32, watches: 64, calls: 100, shards: 16 };
         for limit in &self.resource_limits {
             match *limit {
                 Limit::Memory(most) => limits.memory = most,
@@ -124,6 +130,7 @@ impl Ceilings {
                 Limit::Workers(most) => limits.workers = most,
                 Limit::Watches(most) => limits.watches = most,
                 Limit::Calls(most) => limits.calls = most,
+                Limit::Shards(most) => limits.shards = most,
             }
         }
         limits
@@ -148,6 +155,7 @@ impl Ceilings {
             within(policy.time, most.time, "time", |time| format!("{time:?}"), &at.member("time"))?;
         }
         within(manifest.workers, most.workers, "workers", count, &spec.member("workers"))?;
+        within(manifest.shards.unwrap_or(0), most.shards, "shards", count, &spec.member("shards"))?;
         let watches = manifest.sources.iter().map(|source| source.namespaces.len().max(1)).sum();
         within(watches, most.watches, "watches", count, &spec)?;
         for (at, call) in spec.items("calls", &manifest.calls) {

@@ -27,6 +27,7 @@ fn members(path: &[&str]) -> Members {
             "writes",
             "calls",
             "workers",
+            "shards",
             "resync",
             "serviceAccount",
         ],

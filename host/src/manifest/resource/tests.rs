@@ -111,11 +111,12 @@ fn each_ceiling_admits_its_own_value_and_no_more() {
         json!({"policies": entries, "for": {"predicates": names}})
     };
     type Spec<'a> = &'a dyn Fn(usize) -> Value;
-    let cases: [(&str, usize, &str, Spec<'_>); 6] = [
+    let cases: [(&str, usize, &str, Spec<'_>); 7] = [
         ("memory", 256, "Mi", &|most| app(&json!({"limits": {"memory": format!("{most}Mi")}}))),
         ("time", 30, "s", &|most| app(&json!({"limits": {"time": format!("{most}s")}}))),
         ("policies", 16, "", &policies),
         ("workers", 32, "", &|most| json!({"workers": most})),
+        ("shards", 16, "", &|most| json!({"shards": most})),
         ("watches", 64, "", &|most| json!({"namespaces": Value::from_iter((0..most).map(|it| format!("n{it}")))})),
         (
             "calls",

@@ -121,6 +121,15 @@ impl Scrape {
         self.gauge("trimtab_controller_unserved_namespaces", "Namespaces that it names and cannot serve", unserved);
         self.gauge("trimtab_controller_outdated", "1 while a newer version waits for its caches", is_outdated.into());
 
+        if let Some(shards) = &member.shards {
+            self.gauge("trimtab_shards", "Shards into which the keys are split now", shards.holders.len() as f64);
+            self.gauge("trimtab_shards_unheld", "Shards that no living replica holds", shards.unheld() as f64);
+            for index in 0..shards.holders.len() {
+                self.labels = labels([("controller", member.name()), ("shard", &index.to_string())]);
+                self.gauge("trimtab_shard_held", "1 if this replica works on the shard", shards.works_on(index).into());
+            }
+        }
+
         let (unfinished, longest) = (queue.unfinished.as_secs_f64(), queue.longest_running.as_secs_f64());
         self.labels = queue_labels(member.name());
         self.gauge("workqueue_depth", "Keys that wait for a worker", queue.depth as f64);

@@ -10,6 +10,7 @@ use super::candidate_notes::candidate_notes;
 use super::leader::Election;
 use super::object_query::{ExplainError, address};
 use super::presence::Presence;
+use super::shards::{Informant, place_of};
 use super::subject::{Meaning, Subject, meaning};
 use crate::controller::Controller;
 use crate::manifest::{Section, Source};
@@ -39,6 +40,9 @@ pub struct Explanation {
     pub namesakes: Vec<String>,
     pub notes: Vec<String>,
     pub election: Option<Election>,
+    /// Empty unless it concerns a sharded controller.
+    #[serde(skip)]
+    pub informants: Vec<Informant>,
 }
 
 #[derive(Serialize)]
@@ -48,6 +52,11 @@ pub struct ControllerStatus {
     pub role: String,
     /// What is next for each key that the object concerns.
     pub next: Vec<String>,
+    /// Under `shards`: whether the replica that answers runs any of those keys.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub here: Option<bool>,
+    #[serde(skip)]
+    informants: Vec<Informant>,
 }
 
 pub struct Explainer<'a> {
@@ -70,7 +79,17 @@ impl Explainer<'_> {
                      Give its kind to learn which."
                 );
                 let namesakes = addresses(&others);
-                Explanation { object: key.to_string(), namesakes, notes: vec![note], ..Explanation::default() }
+                // Whoever would run such a key may remember it.
+                let members = snapshot.members.iter().filter(|_| snapshot.has_shards());
+                let informants =
+                    members.flat_map(|it| Informant::of(it, std::slice::from_ref(&key), snapshot)).collect();
+                Explanation {
+                    object: key.to_string(),
+                    namesakes,
+                    notes: vec![note],
+                    informants,
+                    ..Explanation::default()
+                }
             }
             Meaning::Subject(subject, others) => {
                 Explanation { namesakes: addresses(&others), ..self.story(&subject, history, limit) }
@@ -100,14 +119,22 @@ impl Explainer<'_> {
         let concerned = members
             .iter()
             .filter(|it| subject.is_key_of(it) || !subject.sources(it).is_empty() || !subject.rules(it).is_empty());
-        let controllers = concerned.map(|member| self.status(member, subject, presence.as_ref(), &entries)).collect();
+        let has_shards = concerned.clone().any(|member| member.shards.is_some());
+        let mut controllers = Vec::from_iter(concerned.map(|it| self.status(it, subject, presence.as_ref(), &entries)));
+        let mut informants = Vec::new();
+        for status in controllers.iter_mut().filter(|_| has_shards) {
+            status.here = Some(status.informants.iter().any(|Informant(replica)| replica.leading));
+            informants.append(&mut status.informants);
+        }
+        let is_here =
+            if has_shards { informants.iter().any(|it| it.0.leading) } else { self.snapshot.leading != Some(false) };
         let mut notes = Vec::from_iter(presence.as_ref().and_then(Presence::verdict).map(|it| format!("{name} {it}")));
         let (items, earlier) = TimelineItem::latest(&entries, limit);
         if self.history.is_none() {
             notes.push("The history is off: the host runs with --history-size 0.".into());
         } else if earlier == 0 && history.has_forgotten {
             notes.push("Earlier entries may have been dropped to make room.".into());
-        } else if entries.is_empty() && self.snapshot.leading != Some(false) {
+        } else if entries.is_empty() && is_here {
             notes.push("This host has seen nothing happen to it since it started.".into());
         }
         Explanation {
@@ -119,6 +146,7 @@ impl Explainer<'_> {
             history: items,
             earlier,
             notes,
+            informants,
             ..Explanation::default()
         }
     }
@@ -143,12 +171,27 @@ impl Explainer<'_> {
             None if is_new && !subject.is_at_work_in(member) => Some("is no key that it remembers".to_owned()),
             None => None,
         };
-        let keys = match subject.is_key_of(member) {
-            true if lack.is_none() || subject.is_at_work_in(member) => vec![subject.key.clone()],
+        let mut keys = match subject.is_key_of(member) {
+            true if lack.is_none() || member.shards.is_some() || subject.is_at_work_in(member) => {
+                vec![subject.key.clone()]
+            }
             true => Vec::new(),
             false => woken_keys(member, entries),
         };
         next.extend(lack.map(|lack| format!("{} {lack}", subject.key)));
+        // The history lacks the events that were left to other replicas.
+        if let (Some(_), Some(controller), Some(kind)) = (&member.shards, &member.controller, &subject.kind) {
+            for key in controller.plain_keys(kind, &subject.key) {
+                if !keys.contains(&key) {
+                    keys.push(key);
+                }
+            }
+        }
+        let informants = Informant::of(member, &keys, snapshot);
+        if let Some(shards) = &member.shards {
+            next.extend(keys.iter().map(|key| format!("{key} {}", place_of(key, shards, snapshot))));
+            keys.retain(|key| shards.working.has_key(key));
+        }
         if let Some(controller) = &member.controller {
             for key in &keys {
                 next.extend(controller.trouble(key).map(|it| format!("{key} is in trouble: {}", it.cause)));
@@ -156,7 +199,7 @@ impl Explainer<'_> {
             }
         } else if member.program.manifest.reconciler.is_none() {
             next.push("each replica tells only of the requests that it has answered".to_owned());
-        } else if snapshot.leading == Some(false) {
+        } else if snapshot.leading == Some(false) && member.shards.is_none() {
             next.push(match &snapshot.leader {
                 Some(leader) => format!("this host is a standby and runs nothing; the leader is {}", leader.identity),
                 None => "this host is a standby and runs nothing; it knows of no leader".to_owned(),
@@ -170,7 +213,7 @@ impl Explainer<'_> {
         let mut roles = Vec::from_iter(subject.sources(member).into_iter().map(role));
         roles.extend(subject.rules(member).iter().map(|rule| format!("is the {} for {}", rule.role, rule.describe())));
         let role = if roles.is_empty() { "may have this key".to_owned() } else { roles.join("; ") };
-        ControllerStatus { name: member.name().to_owned(), role, next }
+        ControllerStatus { name: member.name().to_owned(), role, next, here: None, informants }
     }
 
     fn unwatched(&self, kind: &str, key: &Key, may_be_namespace: bool) -> Explanation {
@@ -256,7 +299,7 @@ pub fn next_run(controller: &Controller, key: &Key) -> String {
 impl fmt::Display for Explanation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut lines = vec![self.object.clone()];
-        for ControllerStatus { name, role, next } in &self.controllers {
+        for ControllerStatus { name, role, next, .. } in &self.controllers {
             lines.push(format!("  controller {name} {role}"));
             lines.extend(next.iter().map(|next| format!("    {next}")));
         }

@@ -8,6 +8,7 @@ use maud::{Markup, html};
 use super::explain::scope;
 use super::health::ControllerHealth;
 use super::markup::pill;
+use super::shards::holders;
 use crate::controller::Stats;
 use crate::manifest::{ModuleRef, Section, Source};
 use crate::model::Role;
@@ -27,6 +28,7 @@ pub fn controller(
         section.controller id={ "controller-" (member.name()) } {
             h2 { (member.name()) " " (pill(health.tone, health.state)) }
             @if let Some(problems) = health.problems() { p.pointer { a href="#problems" { (problems) } } }
+            @if let Some(shards) = &member.shards { (holders(shards, snapshot)) }
             @if manifest.has_webhooks() { (webhooks(member, &counts)) }
             @if manifest.reconciler.is_some() { .flow role="group" tabindex="0" aria-label={ "The flow of " (member.name()) } {
                 .lanes {

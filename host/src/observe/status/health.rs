@@ -103,7 +103,7 @@ impl Health {
         }
         let problems = problems(&own) + controllers.iter().map(ControllerHealth::count).sum::<usize>();
         let is_waiting = !own.is_empty() || controllers.iter().any(|controller| !controller.concerns.is_empty());
-        let (tone, headline) = match snapshot.leading {
+        let (tone, headline) = match snapshot.leading.filter(|_| !snapshot.has_shards()) {
             Some(false) if problems > 0 => {
                 (Tone::Bad, format!("Standby, {}", counted(problems, "problem", "problems")))
             }
@@ -112,7 +112,10 @@ impl Health {
             Some(false) => (Tone::Held, "Standby".to_owned()),
             _ if is_waiting => (Tone::Held, "Waiting".to_owned()),
             _ if controllers.is_empty() => (Tone::Held, "No controllers".to_owned()),
-            _ if controllers.iter().any(|controller| controller.tone != Tone::Good) => (Tone::Held, "Starting".into()),
+            _ if controllers.iter().any(|it| it.tone != Tone::Good && it.state != "standby") => {
+                (Tone::Held, "Starting".into())
+            }
+            _ if snapshot.has_shards() => (Tone::Good, "All is well on this replica".to_owned()),
             _ => (Tone::Good, "All is well".to_owned()),
         };
         Self { tone, headline, concerns: own, controllers }
@@ -186,7 +189,8 @@ fn is_recent(time: Timestamp) -> bool {
 fn host_concerns(snapshot: &Snapshot) -> Vec<Concern> {
     let mut concerns = Vec::from_iter(snapshot.problem.iter().map(|why| Concern::new(Tone::Bad, "not ready", why)));
     if snapshot.leading == Some(false) && snapshot.leader.is_none() && snapshot.problem.is_none() {
-        concerns.push(Concern::new(Tone::Held, "no leader", "no replica holds the Lease").so("Nothing is reconciled."));
+        let effect = if snapshot.has_shards() { "Only shards are reconciled." } else { "Nothing is reconciled." };
+        concerns.push(Concern::new(Tone::Held, "no leader", "no replica holds the Lease").so(effect));
     }
     for (losses, what) in [
         (&LOST_LINES, "Log lines that standard error did not take"),
@@ -213,6 +217,9 @@ fn refusal(problem: &Problem, snapshot: &Snapshot) -> Concern {
 
 fn member_concerns(member: &Member, history: &HistorySnapshot) -> Vec<Concern> {
     let mut concerns = Vec::new();
+    if member.shards.as_ref().is_some_and(|shards| shards.holders.is_empty() || shards.unheld() > 0) {
+        concerns.push(Concern::new(Tone::Held, "shards", "some keys have no holder").so("They wait for one."));
+    }
     if let Some(why) = &member.waiting_for {
         let concern = Concern::new(tone_of(member.is_broken), "not ready", why);
         concerns.push(match member.controller {

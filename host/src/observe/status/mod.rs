@@ -11,6 +11,7 @@ mod markup;
 mod object_query;
 mod page;
 mod presence;
+mod shards;
 mod subject;
 mod summary;
 
@@ -33,6 +34,7 @@ pub use self::leader::Election;
 use self::markup::{MOST_ROWS, USUAL_LIMIT, USUAL_ROWS, View};
 use self::object_query::ExplainError;
 use self::page::StatusPage;
+pub use self::shards::Informant;
 use super::history::History;
 use super::roster::Roster;
 
@@ -85,6 +87,7 @@ impl StatusRoutes {
         let (snapshot, history) = (self.roster.snapshot(), self.history.as_deref().map(History::snapshot));
         let explainer = Explainer { snapshot: &snapshot, history: history.as_ref(), work };
         let answer = explainer.explain(&params.object, &params.namespace, params.limit.unwrap_or(USUAL_LIMIT));
+        let informants = answer.as_ref().map(|answer| answer.informants.clone()).unwrap_or_default();
         let mut response = match answer.map(Explanation::with_hints) {
             Ok(explanation) if params.output == "json" => Json(explanation).into_response(),
             Ok(explanation) => explanation.to_string().into_response(),
@@ -93,6 +96,7 @@ impl StatusRoutes {
         if let Some(election) = Election::of(&snapshot) {
             election.add_to(response.headers_mut());
         }
+        Informant::add_all(&informants, &snapshot, response.headers_mut());
         response
     }
 

@@ -28,15 +28,21 @@ pub fn overview(health: &Health, snapshot: &Snapshot) -> Markup {
                     li data-key=(name) { a href={ "#" (part) "-" (name) } { (name) " " (pill(*tone, state)) } }
                 }
             }
-            @if let Some(election) = Election::of(snapshot).filter(|election| !election.leading) { (standby(&election)) }
+            @if let Some(election) = Election::of(snapshot).filter(|election| !election.leading) {
+                (standby(&election, snapshot.has_shards()))
+            }
         }
     }
 }
 
-fn standby(election: &Election) -> Markup {
+fn standby(election: &Election, has_shards: bool) -> Markup {
     html! {
         p #leader {
-            "This host is a standby: it reconciles nothing, and does not know which keys fail. "
+            @if has_shards {
+                "This host does not lead: it reconciles only its own shards, and does not know which other keys fail. "
+            } @else {
+                "This host is a standby: it reconciles nothing, and does not know which keys fail. "
+            }
             @if let Some(identity) = &election.identity {
                 "The leader is " b { (identity) }
                 @if let Some(pod) = &election.pod { ", in Pod " (pod) }

@@ -103,6 +103,11 @@ fn a_controller_has_so_many_workers() {
 }
 
 #[test]
+fn a_controller_has_so_many_shards() {
+    assert_boundary(256, "256", |shards| controller(json!({"shards": shards})));
+}
+
+#[test]
 fn a_grant_has_so_many_calls_under_way() {
     let grant = |most: Value| controller(json!({"calls": [{"origin": "https://example.org", "maxConcurrent": most}]}));
     assert_boundary(100_000, "100000", |most| grant(most.into()));

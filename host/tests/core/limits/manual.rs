@@ -14,6 +14,8 @@ const TESTS: &[(&str, &[&str])] = &[
     ("Policies in a controller", &["a_controller_has_so_many_policies"]),
     ("Sources, writes, calls, namespaces or predicates in one list", &["a_list_has_so_many_entries"]),
     ("`workers`", &["a_controller_has_so_many_workers"]),
+    ("`shards`", &["a_controller_has_so_many_shards"]),
+    ("Controllers with `shards`, under one leader", &["the_leaders_lease_has_room_for_so_many_sharded_controllers"]),
     ("A selector or a field path", &["a_selector_or_a_path_is_so_long_and_so_deep"]),
     ("A module", &["a_module_is_so_large"]),
     ("The answer of `configure`", &["the_answer_of_configure_is_so_long"]),

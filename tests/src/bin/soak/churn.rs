@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use rand::Rng;
 use rand::rngs::StdRng;
+use trimtab_testbed::api::documents;
 use trimtab_testbed::prelude::*;
 use trimtab_testbed::stories::{claims, shipped_manifest};
 use trimtab_testbed::wait::eventually_ok;
@@ -14,14 +15,28 @@ use crate::sets::{Sets, Tally};
 use crate::workloads::{self, Workloads};
 
 const PACE: Duration = Duration::from_millis(100);
+const COUNTS: [Option<u32>; 4] = [None, Some(3), Some(4), Some(12)];
 
-pub fn run(ns: &Namespace, duration: Duration, random: &mut StdRng) {
+/// The manifest's controllers with this count of shards.
+fn split(manifest: &impl ToString, shards: Option<u32>) -> String {
+    let mut text = String::new();
+    for mut document in documents(&manifest.to_string()) {
+        if let Some(shards) = shards {
+            document["spec"]["shards"] = shards.into();
+        }
+        text += &format!("---\n{document}\n");
+    }
+    text
+}
+
+pub fn run(ns: &Namespace, duration: Duration, is_sharded: bool, random: &mut StdRng) {
+    let shards = is_sharded.then_some(4);
     let launch = Launch::new(ns)
-        .manifest("pod-restart.yaml", shipped_manifest("pod-restart"))
-        .manifest("health-check.yaml", shipped_manifest("health-check"))
-        .manifest("pvc-retention.yaml", claims::manifest())
-        .manifest("parent.yaml", workloads::parent_controller(0));
-    let mut replicas = Replicas::start(&launch, ns);
+        .manifest("pod-restart.yaml", split(&shipped_manifest("pod-restart"), shards))
+        .manifest("health-check.yaml", split(&shipped_manifest("health-check"), shards))
+        .manifest("pvc-retention.yaml", split(&claims::manifest(), shards))
+        .manifest("parent.yaml", split(&workloads::parent_controller(0), shards));
+    let mut replicas = Replicas::start(&launch, ns, is_sharded);
     let (mut workloads, mut sets) = (Workloads::new(ns), Sets::new(ns));
 
     let (start, mut changes, mut reloads) = (Instant::now(), 0, 0);
@@ -31,7 +46,8 @@ pub fn run(ns: &Namespace, duration: Duration, random: &mut StdRng) {
         changes += u32::from(if random.random_ratio(1, 3) { sets.change(random) } else { workloads.change(random) });
         if random.random_ratio(1, 200) {
             reloads += 1;
-            launch.write_manifest("parent.yaml", workloads::parent_controller(reloads));
+            let shards = shards.and_then(|_| COUNTS[random.random_range(0..COUNTS.len())]);
+            launch.write_manifest("parent.yaml", split(&workloads::parent_controller(reloads), shards));
         }
         sleep(next.saturating_duration_since(Instant::now()));
     }

@@ -6,6 +6,7 @@ mod memory;
 mod replicas;
 mod resources;
 mod sets;
+mod share;
 mod workloads;
 
 use std::process::ExitCode;
@@ -34,6 +35,10 @@ struct Arguments {
 enum Trial {
     /// Two hosts with all default policies, while leaders and the API server fail at random
     Churn,
+    /// The same with three hosts that share shards, while any of them fails and the count changes
+    Shards,
+    /// The CPU of each of three hosts that share a CPU-heavy policy, against that of one alone
+    Share,
     /// The time that a reload takes, and memory over 200 reloads under traffic
     Reloads,
     /// The time from a leader's end to its standby's first write
@@ -53,10 +58,15 @@ fn main() -> ExitCode {
     let seed = seed.unwrap_or_else(|| rand::random::<u32>().into());
     println!("Seed {seed}. Starting a control plane on 127.0.0.1.");
     let run = || {
-        let cluster = Cluster::start(Options { controllers: matches!(trial, Trial::Churn), ..Options::default() });
+        let cluster = Cluster::start(Options {
+            controllers: matches!(trial, Trial::Churn | Trial::Shards),
+            ..Options::default()
+        });
         let (ns, random) = (cluster.namespace("soak"), &mut StdRng::seed_from_u64(seed));
         match trial {
-            Trial::Churn => churn::run(&ns, duration, random),
+            Trial::Churn => churn::run(&ns, duration, false, random),
+            Trial::Shards => churn::run(&ns, duration, true, random),
+            Trial::Share => share::run(&ns),
             Trial::Reloads => figures::reloads(&ns, random),
             Trial::Handover => figures::handover(&ns, random),
             Trial::Resources => resources::run(&ns),

@@ -1,4 +1,4 @@
-//! Two hosts, and what befalls them.
+//! Two hosts, or three that share shards, and what befalls them.
 
 use std::collections::BTreeMap;
 use std::time::Instant;
@@ -11,7 +11,7 @@ use trimtab_testbed::prelude::*;
 use crate::memory::Memory;
 
 /// The first is never ended, so that its memory tells of the whole run.
-const NAMES: [&str; 2] = ["veteran", "recruit"];
+const NAMES: [&str; 3] = ["veteran", "recruit", "cadet"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Blow {
@@ -27,7 +27,8 @@ enum Blow {
 
 pub struct Replicas<'a> {
     ns: &'a Namespace,
-    hosts: [Host; 2],
+    hosts: Vec<Host>,
+    is_sharded: bool,
     /// Drawn without replacement, so that a short run meets each kind too.
     deck: Vec<Blow>,
     next_blow: Instant,
@@ -42,10 +43,12 @@ fn seconds_from_now(seconds: u64) -> Instant {
 }
 
 impl<'a> Replicas<'a> {
-    pub fn start(launch: &Launch, ns: &'a Namespace) -> Self {
+    pub fn start(launch: &Launch, ns: &'a Namespace, is_sharded: bool) -> Self {
+        let start = |name: &&str| launch.clone().flags(["--leader-elect"]).env("HOSTNAME", name).start();
         Self {
             ns,
-            hosts: NAMES.map(|name| launch.clone().flags(["--leader-elect"]).env("HOSTNAME", name).start()),
+            hosts: NAMES[..if is_sharded { 3 } else { 2 }].iter().map(start).collect(),
+            is_sharded,
             deck: Vec::new(),
             next_blow: seconds_from_now(10),
             suspended: None,
@@ -68,10 +71,11 @@ impl<'a> Replicas<'a> {
             && self.next_blow <= Instant::now()
             && let Some(leader) = self.leader()
         {
-            let blow = self.draw(leader, random);
-            println!("{:>5} s  {blow:?}, while the {} leads", start.elapsed().as_secs(), NAMES[leader]);
+            let victim = if self.is_sharded { random.random_range(0..self.hosts.len()) } else { leader };
+            let (blow, second) = (self.draw(victim, random), start.elapsed().as_secs());
+            println!("{second:>5} s  {blow:?} for the {}, while the {} leads", NAMES[victim], NAMES[leader]);
             *self.dealt.entry(blow).or_default() += 1;
-            self.deal(blow, leader, random);
+            self.deal(blow, victim, random);
             let calm = Duration::from_secs(random.random_range(2..15));
             self.next_blow = self.suspended.map_or(Instant::now(), |(_, until)| until) + calm;
         }
@@ -81,25 +85,25 @@ impl<'a> Replicas<'a> {
         self.hosts.iter().position(|host| host.count("leader_election_master_status", &[]) == 1)
     }
 
-    fn draw(&mut self, leader: usize, random: &mut StdRng) -> Blow {
+    fn draw(&mut self, victim: usize, random: &mut StdRng) -> Blow {
         if self.deck.is_empty() {
             self.deck = vec![Blow::Kill, Blow::Kill, Blow::Terminate, Blow::Pause, Blow::Suspend];
             self.deck.extend([Blow::RestartApiServer, Blow::Compact]);
             self.deck.shuffle(random);
         }
-        let spared = |blow: &mut Blow| leader == 0 && matches!(blow, Blow::Kill | Blow::Terminate);
+        let spared = |blow: &mut Blow| victim == 0 && matches!(blow, Blow::Kill | Blow::Terminate);
         self.deck.pop_if(|blow| !spared(blow)).unwrap_or(Blow::Suspend)
     }
 
-    fn deal(&mut self, blow: Blow, leader: usize, random: &mut StdRng) {
-        let host = &mut self.hosts[leader];
+    fn deal(&mut self, blow: Blow, victim: usize, random: &mut StdRng) {
+        let host = &mut self.hosts[victim];
         match blow {
             Blow::Kill => host.process.kill(),
             Blow::Terminate => assert_eq!(host.stop().code(), Some(0)),
             Blow::Pause | Blow::Suspend => {
                 host.process.signal(Signal::STOP);
                 let seconds = random.random_range(if blow == Blow::Pause { 1..8 } else { 12..26 });
-                self.suspended = Some((leader, seconds_from_now(seconds)));
+                self.suspended = Some((victim, seconds_from_now(seconds)));
             }
             Blow::RestartApiServer => self.ns.cluster.restart_api_server(),
             Blow::Compact => self.ns.cluster.force_gone(),
@@ -124,6 +128,14 @@ impl<'a> Replicas<'a> {
         for host in &self.hosts {
             assert_eq!(host.count("trimtab_hot_loops_total", &[]), 0);
             assert!(!host.log().contains("panicked"), "{}", host.log());
+        }
+        if self.is_sharded {
+            let shares = eventually_some("the shards are shared evenly", || {
+                let shares = Vec::from_iter(self.hosts.iter().map(|host| host.count("trimtab_shard_held", &[])));
+                let is_whole = shares.iter().sum::<u64>() == self.hosts[0].count("trimtab_shards", &[]);
+                (is_whole && shares.iter().max()? - shares.iter().min()? <= 1).then_some(shares)
+            });
+            println!("The hosts hold {shares:?} shards.");
         }
         println!("The {} ran throughout, and reconciled {} times.", NAMES[0], self.hosts[0].reconciles());
         self.memory.assert_flat();
