@@ -50,6 +50,14 @@ impl Shown {
             }
         }
     }
+
+    /// A whole answer at once, for an asker that is no module.
+    pub fn texts<E>(answer: Result<Vec<Self>, E>) -> Result<Result<Vec<String>, E>, Failure> {
+        match answer {
+            Ok(shown) => shown.iter().map(|one| Ok(one.text()?.into_owned())).collect::<Result<_, _>>().map(Ok),
+            Err(told) => Ok(Err(told)),
+        }
+    }
 }
 
 impl From<String> for Shown {

@@ -17,7 +17,7 @@ use self::world::{World, WorldDocument, stored};
 use crate::decide::{Input, check_metric, decide};
 use crate::manifest::{LoadedPolicy, Needs};
 use crate::model::{
-    Action, Event, Failure, FailureKind, Fields, Host, Key, Kind, MetricType, Plan, Policy, Verdict, scan, tree,
+    Action, Event, Failure, FailureKind, Fields, Host, Key, Kind, MetricType, Plan, Policy, Shown, Verdict, scan, tree,
 };
 use crate::wasm::questions::{self, Setup};
 
@@ -124,7 +124,7 @@ impl Policy for Asker {
     }
 
     fn reconcile(&self, _: &Key, _: Option<&str>, host: &mut dyn Host) -> Result<Plan, Failure> {
-        *self.told.lock() = questions::answer(host, &self.setup, &self.name, &self.arguments)?;
+        *self.told.lock() = Shown::texts(questions::answer(host, &self.setup, &self.name, &self.arguments)?)?;
         Ok(Plan::default())
     }
 }

@@ -21,9 +21,9 @@ pub use plan::plan;
 pub use setup::Setup;
 
 use self::arguments::{Arguments, invalid};
-use self::context::{Answer, Context, Stop};
+use self::context::{Context, Stop};
 use super::v1::Parser;
-use crate::model::{Failure, Host, truncated};
+use crate::model::{Failure, Host, Shown, truncated};
 
 /// What the host keeps for an argument, beside its text.
 const BYTES_PER_ARGUMENT: usize = 64;
@@ -34,7 +34,7 @@ pub fn answer(
     setup: &Setup,
     name: &str,
     arguments: &[String],
-) -> Result<Result<Vec<String>, String>, Failure> {
+) -> Result<Result<Vec<Shown>, String>, Failure> {
     let parser = Parser::of_question();
     parser.reserve(arguments.iter().map(|text| BYTES_PER_ARGUMENT + text.len()).sum())?;
     let answer = ask(&Context::new(host, setup, &parser), name, Arguments::new(name, arguments, &parser));
@@ -46,10 +46,10 @@ pub fn answer(
     }
 }
 
-fn ask<'a>(cx: &Context<'a>, name: &str, arguments: Arguments<'a>) -> Answer {
-    match name {
+fn ask<'a>(cx: &Context<'a>, name: &str, arguments: Arguments<'a>) -> Result<Vec<Shown>, Stop> {
+    let documents = match name {
         "get" => reads::get(cx, arguments),
-        "find" => reads::find(cx, arguments),
+        "find" => return reads::find(cx, arguments),
         "count" => reads::count(cx, arguments),
         "sum" => reads::sum(cx, arguments),
         "keys" => reads::keys(cx, arguments),
@@ -75,5 +75,6 @@ fn ask<'a>(cx: &Context<'a>, name: &str, arguments: Arguments<'a>) -> Answer {
         "conditionOrRefusal" => conditions::condition_or_refusal(cx, arguments),
         "calls" => calls::calls(cx, arguments),
         _ => Err(invalid(format!("asked {:?}, which this trimtab does not know", truncated(name, 64))).into()),
-    }
+    };
+    Ok(documents?.into_iter().map(Shown::from).collect())
 }

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::arguments::Arguments;
 use super::context::{Answer, Context, Stop, document};
-use crate::model::{Event, Failure, Kind, Progress, Target, limits};
+use crate::model::{Event, Failure, Kind, Progress, Shown, Target, limits};
 use crate::wasm::v1::oversized;
 
 pub fn get(cx: &Context<'_>, mut arguments: Arguments<'_>) -> Answer {
@@ -17,10 +17,10 @@ pub fn get(cx: &Context<'_>, mut arguments: Arguments<'_>) -> Answer {
     Ok(Vec::from_iter(cx.host().get(&kind, &key)?))
 }
 
-pub fn find(cx: &Context<'_>, mut arguments: Arguments<'_>) -> Answer {
+pub fn find(cx: &Context<'_>, mut arguments: Arguments<'_>) -> Result<Vec<Shown>, Stop> {
     let (kind, query) = (arguments.kind()?, arguments.parse("a query")?);
     arguments.end()?;
-    cx.host().find(&kind, &query)?.map_err(Stop::Told)
+    cx.host().find_shown(&kind, &query)?.map_err(Stop::Told)
 }
 
 /// The searcher parses the document, and tells the policy what is wrong with it.

@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use super::{Setup, answer, plan};
 use crate::model::{
-    Action, Failure, FailureKind, Host, Key, Kind, Level, Object, Outcome, Progress, Query, QueryText, Refusal, limits,
+    Action, Failure, FailureKind, Host, Key, Kind, Level, Object, Outcome, Progress, Query, QueryText, Refusal, Shown,
+    limits,
 };
 
 /// Notes each read and each log line.
@@ -22,7 +23,7 @@ impl Stub {
 
     fn ask(&mut self, setup: Value, name: &str, arguments: &[Value]) -> Result<Result<Vec<Value>, String>, Failure> {
         let arguments = Vec::from_iter(arguments.iter().map(Value::to_string));
-        let told = answer(self, &Setup::of(&setup.to_string()), name, &arguments)?;
+        let told = Shown::texts(answer(self, &Setup::of(&setup.to_string()), name, &arguments)?)?;
         Ok(told.map(|documents| documents.iter().map(|text| serde_json::from_str(text).unwrap()).collect()))
     }
 }
@@ -127,7 +128,7 @@ fn refused() -> Stub {
 }
 
 fn ask(name: &str, arguments: &[String]) -> Result<Result<Vec<String>, String>, Failure> {
-    answer(&mut refused(), &Setup::default(), name, arguments)
+    Shown::texts(answer(&mut refused(), &Setup::default(), name, arguments)?)
 }
 
 fn texts(values: &[Value]) -> Vec<String> {

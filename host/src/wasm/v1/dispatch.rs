@@ -19,7 +19,8 @@ use super::results::{self, answered};
 use super::reviews::{self, RawMutation};
 use super::views::Fallible;
 use crate::model::{
-    AdmissionRequest, Event, Failure, FailureKind, Key, Level, Outcome, Plan, Reply, Review, Target, Verdict, limits,
+    AdmissionRequest, Event, Failure, FailureKind, Key, Level, Outcome, Plan, Reply, Review, Shown, Target, Verdict,
+    limits,
 };
 use crate::wasm::questions;
 use crate::wasm::state::StoreState;
@@ -139,17 +140,17 @@ pub fn add_to_linker(linker: &mut Linker<StoreState>) -> wasmtime::Result<()> {
 }
 
 /// The first three are also answered while the instance starts.
-fn ask(state: &mut StoreState, name: &str, arguments: Vec<String>) -> wasmtime::Result<Result<Vec<String>, String>> {
+fn ask(state: &mut StoreState, name: &str, arguments: Vec<String>) -> wasmtime::Result<Result<Vec<Shown>, String>> {
     let no_setup = || Failure::new(FailureKind::Invalid, "only a module that exports `dispatcher` may call `ask`");
     Ok(match name {
         "now" => {
             let [] = exactly(arguments, "`now`")?;
-            Ok(vec![state.host()?.now_ms().to_string()])
+            Ok(vec![state.host()?.now_ms().to_string().into()])
         }
-        "random" => Ok(vec![format!(
-            r#""{}""#,
-            STANDARD.encode(state.random_bytes(single(arguments, "a length of `random`")?)?)
-        )]),
+        "random" => {
+            let bytes = state.random_bytes(single(arguments, "a length of `random`")?)?;
+            Ok(vec![format!(r#""{}""#, STANDARD.encode(bytes)).into()])
+        }
         "log" => {
             let [level, message] = exactly(arguments, "`log`")?;
             state.log(read::<Level>(&level, "a log level")?, &read::<String>(&message, "a log line")?)?;
