@@ -27,7 +27,7 @@ def configure(cls, **given):
 
 
 def module(**members):
-    made = types.ModuleType("policy")
+    made = types.ModuleType("app")
     vars(made).update(members, Reconciler=Reconciler)
     return made
 

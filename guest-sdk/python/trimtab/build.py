@@ -1,4 +1,4 @@
-"""`python -m trimtab.build` compiles the policy.py of the working directory, and what it imports, to policy.wasm."""
+"""`python -m trimtab.build` compiles the app.py of the working directory, and what it imports, to policy.wasm."""
 
 import argparse
 import importlib.util
@@ -30,8 +30,8 @@ def _search_path(project: Path) -> list[Path]:
 
 
 def build(project: Path) -> None:
-    if not (project / "policy.py").is_file():
-        sys.exit(f"error: {project} has no policy.py")
+    if not (project / "app.py").is_file():
+        sys.exit(f"error: {project} has no app.py")
     if importlib.util.find_spec("componentize_py") is None:
         sys.exit(f"error: componentize-py is not installed; run `{sys.executable} -m pip install -r requirements.txt`")
     with tempfile.TemporaryDirectory() as directory:
@@ -51,7 +51,7 @@ def build(project: Path) -> None:
         # The compiler mounts each directory of the search path under a number.
         sys.stderr.write(re.sub(r'File "/[0-9]+/', 'File "', result.stderr))
         if result.returncode != 0:
-            sys.exit("error: policy.py could not be compiled")
+            sys.exit("error: app.py could not be compiled")
         shutil.move(work / "policy.wasm", project / "policy.wasm")
 
 

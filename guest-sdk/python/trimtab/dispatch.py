@@ -35,7 +35,7 @@ def policy_in(module: ModuleType) -> type[Policy]:
     leaves = [one for one in found if not any(one in other.__mro__[1:] for other in found)]
     if len(leaves) != 1:
         names = " and ".join(sorted(one.__name__ for one in leaves)) or "none"
-        raise Error(f"policy.py must have one class that derives from a role such as Reconciler, and it has {names}")
+        raise Error(f"app.py must have one class that derives from a role such as Reconciler, and it has {names}")
     if leaves[0].__abstractmethods__:
         raise Error(f"{leaves[0].__name__} lacks the method {' and '.join(sorted(leaves[0].__abstractmethods__))}")
     return leaves[0]

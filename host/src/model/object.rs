@@ -8,11 +8,11 @@ use std::borrow::Cow;
 use std::fmt::{self, Write};
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use serde_json::Value;
 
 use super::scan::{self, Scanner};
-use super::subtotal::Subtotal;
 use super::tree::{self, Unreadable};
 use super::{Applier, Fields, Key, Kind, Subresource};
 
@@ -28,7 +28,8 @@ struct CachedObject {
     uid: Range<u32>,
     /// The value of `metadata.ownerReferences`, which most searches ask for. Empty if there is none.
     owners: Range<u32>,
-    subtotal: Subtotal,
+    /// The number of the last sum that the object was part of, or 0, and below that what it added.
+    subtotal: AtomicU64,
     /// Just inside the opening brace of `metadata`.
     metadata: u32,
     /// Empty unless all of `metadata` is kept, as it is for a kind that is written.
@@ -75,7 +76,7 @@ impl Object {
             version,
             uid,
             owners,
-            subtotal: Subtotal::default(),
+            subtotal: AtomicU64::new(0),
             metadata: start,
             appliers,
         })))
@@ -204,7 +205,7 @@ impl Object {
         self.owners().find(|owner| scan::at(owner, &["controller"]) == Some("true"))
     }
 
-    pub(super) fn subtotal(&self) -> &Subtotal {
+    pub(super) fn subtotal(&self) -> &AtomicU64 {
         &self.0.subtotal
     }
 }

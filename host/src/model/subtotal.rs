@@ -4,7 +4,7 @@
 //! Only small whole numbers are kept. They add up exactly, so the order in which they are added makes no difference.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::Ordering;
 
 use parking_lot::Mutex;
 
@@ -14,19 +14,15 @@ use super::{Object, SearchPath, digest};
 const MOST_OBJECTS: usize = 1 << 22;
 const MOST_KNOWN_SUMS: usize = 1024;
 
-/// The number of the last sum that the object was part of, or 0, and below that what it added.
-#[derive(Default)]
-pub(super) struct Subtotal(AtomicU64);
-
 /// `None` unless every value is a small whole number. `give_way` is called before each pass over an object.
 pub fn whole_sum(objects: &[Object], paths: &[SearchPath], give_way: impl Fn()) -> Option<f64> {
     let number = u64::from(number_of(paths).filter(|_| objects.len() <= MOST_OBJECTS)?);
     let mut sum = 0_i64;
     for object in objects {
-        let mut kept = object.subtotal().0.load(Ordering::Relaxed);
+        let mut kept = object.subtotal().load(Ordering::Relaxed);
         if kept >> 32 != number {
             kept = number << 32 | u64::from(add_up(object, paths, &give_way)?.cast_unsigned());
-            object.subtotal().0.store(kept, Ordering::Relaxed);
+            object.subtotal().store(kept, Ordering::Relaxed);
         }
         sum += i64::from((kept as u32).cast_signed());
     }

@@ -58,9 +58,9 @@ spec:
     - {apiVersion: example.com/v1, kind: Widget, metadata: {name: exit}, spec: {do: python, part: exit}}
   steps:
     - reconcile: late
-      expect: {outcome: {retry: {$contains: "wave is not in the module: import it at the top of policy.py (interpreter.py:"}}}
+      expect: {outcome: {retry: {$contains: "wave is not in the module: import it at the top of app.py (interpreter.py:"}}}
     - reconcile: codec
-      expect: {outcome: {retry: {$contains: "call codecs.lookup for it at the top of policy.py"}}}
+      expect: {outcome: {retry: {$contains: "call codecs.lookup for it at the top of app.py"}}}
     - reconcile: raise
       expect: {outcome: {retry: {$contains: "ValueError: invalid literal for int() with base 10: 'raise' (interpreter.py:"}}}
     - reconcile: exit

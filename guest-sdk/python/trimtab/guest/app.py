@@ -1,4 +1,4 @@
-"""The exports of the world `dispatching-policy`. Importing this imports the project's policy.py."""
+"""The exports of the world `dispatching-policy`. Importing this imports the project's app.py."""
 
 import gc
 import importlib
@@ -76,7 +76,7 @@ def _import_policy() -> ModuleType:
     sys.dont_write_bytecode = True
     entropy.install()
     output.install()
-    return importlib.import_module("policy")
+    return importlib.import_module("app")
 
 
 _module = _import_policy()

@@ -21,7 +21,7 @@ _LATE = """
 
 
 def project_modules(policy: ModuleType) -> list[ModuleType]:
-    """The imported modules that lie in the directory of policy.py, or below it."""
+    """The imported modules that lie in the directory of app.py, or below it."""
     root = (policy.__file__ or "").rpartition("/")[0] + "/"
     return [one for one in list(sys.modules.values()) if (getattr(one, "__file__", None) or "").startswith(root)]
 
@@ -57,11 +57,11 @@ def _imports_in_functions(module: ModuleType) -> Iterator[tuple[str, list[str], 
 
 class _NoFiles:
     def find_spec(self, name: str, path: object = None, target: object = None) -> None:
-        raise ModuleNotFoundError(f"{name} is not in the module: import it at the top of policy.py", name=name)
+        raise ModuleNotFoundError(f"{name} is not in the module: import it at the top of app.py", name=name)
 
 
 def _no_codec(name: str) -> None:
-    raise LookupError(f"unknown encoding: {name}; if Python has it, call codecs.lookup for it at the top of policy.py")
+    raise LookupError(f"unknown encoding: {name}; if Python has it, call codecs.lookup for it at the top of app.py")
 
 
 def close() -> None:

@@ -28,7 +28,7 @@ impl Compiled {
             typescript(root)?;
         } else if root.join("app.py").is_file() && root.join("wit").is_dir() {
             python_with_own_bindings(root)?;
-        } else if root.join("policy.py").is_file() {
+        } else if root.join("app.py").is_file() && !root.join("trimtab.py").is_file() {
             python(root)?;
         }
         Ok(Self(None))

@@ -4,7 +4,7 @@ from trimtab import Object
 from trimtab.kinds import DEPLOYMENT, POD_DISRUPTION_BUDGET
 from trimtab.testing import FakeContext
 
-from policy import Budget
+from app import Budget
 
 POLICY = Budget(max_unavailable=1)
 
