@@ -60,3 +60,9 @@ make_work_directory() {
   export TRIMTAB_BIN=$work/bin/trimtab
   export PATH=$work/bin:$PATH TRIMTAB_CACHE_DIR=$work/cache
 }
+
+# Runs these cases. Each call must start from the snapshot, unless the last one failed.
+test_with_snapshot() {
+  trimtab test "$@" --log-level debug >"$work/output" 2>&1 || { cat "$work/output" && fail "a case has failed"; }
+  if grep 'is not rewound' "$work/output" | grep -v 'reason="failed"'; then fail "a call did not use the snapshot"; fi
+}

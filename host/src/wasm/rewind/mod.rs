@@ -21,6 +21,7 @@ mod component;
 mod operators;
 mod rewrite;
 mod routines;
+mod segments;
 mod survey;
 
 use wasmtime::Store;

@@ -6,13 +6,15 @@ use std::collections::HashMap;
 use wasm_encoder::ValType::{F32, F64, I32, I64, V128};
 use wasm_encoder::reencode::{Error, Reencode};
 use wasm_encoder::{
-    CodeSection, DataCountSection, DataSection, ElementSection, ExportKind, ExportSection, Function, FunctionSection,
-    GlobalSection, ImportSection, MemorySection, Module, StartSection, TableSection, TypeSection, ValType,
+    CodeSection, ConstExpr, DataCountSection, DataSection, ElementSection, ExportKind, ExportSection, Function,
+    FunctionSection, GlobalSection, ImportSection, MemorySection, Module, StartSection, TableSection, TypeSection,
+    ValType,
 };
 use wasmparser::{DataKind, FunctionBody, Parser, Payload, TypeRef};
 
 use super::operators::{MemoryWrite, memory_write};
 use super::routines::{self, MEMORIES, OWN, OWN_NAME, RESTORE, SAVE, SHADOW, SHADOW_NAME};
+use super::segments;
 use super::survey::CoreModule;
 use crate::wasm::fallback::Fallback;
 
@@ -101,12 +103,14 @@ struct Rewriter<'a> {
     twins: Vec<(u32, u32)>,
     /// The index of the next function to be imported or copied.
     next_function: u32,
+    /// Only a module that declares their count may name its data segments.
+    names_segments: bool,
 }
 
 impl<'a> Rewriter<'a> {
     fn new(module: &'a CoreModule<'a>, place: Place) -> Self {
-        let mut rewriter =
-            Self { module, place, added: Vec::new(), stand_ins: HashMap::new(), twins: Vec::new(), next_function: 0 };
+        let (added, stand_ins, twins, next_function, names_segments) = Default::default();
+        let mut rewriter = Self { module, place, added, stand_ins, twins, next_function, names_segments };
         if place != Place::Before {
             rewriter.add(rewriter.added_types()[0], routines::mark_range());
         }
@@ -150,6 +154,7 @@ impl<'a> Rewriter<'a> {
             }
             Payload::StartSection { func, .. } => to.start = Some(StartSection { function_index: func }),
             Payload::ElementSection(section) => self.parse_element_section(&mut to.elements, section)?,
+            Payload::DataCountSection { .. } => self.names_segments = true,
             Payload::CodeSectionEntry(body) => _ = to.code.function(&self.copy_body(&body)?),
             Payload::DataSection(section) => self.copy_data(&mut to.data, section)?,
             _ => {}
@@ -234,6 +239,17 @@ impl<'a> Rewriter<'a> {
 
     /// Both memories start alike, so that only what `configure` writes is ever copied to the shadow.
     fn copy_data(&mut self, data: &mut DataSection, section: wasmparser::DataSectionReader<'_>) -> Reencoded {
+        if self.place == Place::Owner
+            && !self.names_segments
+            && let Some(runs) = segments::joined(section.clone())
+        {
+            for (address, bytes) in runs {
+                for memory in [OWN, SHADOW] {
+                    data.active(memory, &ConstExpr::i32_const(address.cast_signed()), bytes.iter().copied());
+                }
+            }
+            return Ok(());
+        }
         self.parse_data_section(data, section.clone())?;
         for segment in section {
             let segment = segment?;

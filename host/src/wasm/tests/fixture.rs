@@ -53,6 +53,8 @@ package wasi:sockets@0.2.3 {
 #[derive(Clone, Copy, Default)]
 pub struct Fixture<'a> {
     pub imports: &'a str,
+    /// The memory's first pages, if not one.
+    pub pages: Option<u32>,
     /// The memory's most pages.
     pub maximum: &'a str,
     pub items: &'a str,
@@ -70,11 +72,11 @@ impl Fixture<'_> {
     }
 
     pub fn module_of(&self, wit: &str, version: &str) -> Module {
-        let Self { imports, maximum, items, configure, body, allocate, text } = self;
+        let Self { imports, pages, maximum, items, configure, body, allocate, text } = self;
         let (event, key_and_object) = ("i32 ".repeat(15), "i32 ".repeat(8));
         let source = format!(
             r#"(module {imports}
-                (memory (export "memory") 1 {maximum})
+                (memory (export "memory") {pages} {maximum})
                 (global $length i32 (i32.const {length}))
                 (data (i32.const 64) "\00\00\00\00\50\00\00\00\02\00\00\00\00\00\00\00{{}}")
                 (data (i32.const 256) {text:?})
@@ -87,7 +89,8 @@ impl Fixture<'_> {
                     (call $body) (i32.const 0))
                 (func (export "trimtab:policy/reconciler@1.0.0#reconcile") (param {key_and_object}) (result i32)
                     (call $body) (i32.const 0)))"#,
-            length = text.len()
+            length = text.len(),
+            pages = pages.unwrap_or(1),
         );
         let versioned = |text: &str| text.replace("@1.0.0", &format!("@{version}"));
         let mut resolve = wit_parser::Resolve::default();

@@ -203,6 +203,24 @@ fn each_fallback_is_noted_with_its_reason() {
 }
 
 #[test]
+fn a_module_with_the_most_data_segments_is_rewound_and_has_the_same_memory() {
+    // With gaps of 0, 1 and 300 bytes. The fixture has two segments of its own.
+    let addresses = (0..99_998).scan(8_000, |address, index| {
+        *address += if index % 10_000 == 0 { 301 } else { 1 + usize::from(index % 4 == 0) };
+        Some(*address)
+    });
+    let segments = String::from_iter(addresses.map(|at| format!(r#"(data (i32.const {at}) "{}")"#, at % 10)));
+    let items = ITEMS.replace(r#"(data $passive "passive")"#, &segments);
+    let body = "(call $report) (i64.store (i32.const 9000) (i64.const -1))";
+    let module = Fixture { items: &items, pages: Some(3), ..fixture("", body) }.module();
+    let [rewound, plain] =
+        [true, false].map(|rewinds| policy_of(&Runtime::new(None).unwrap().with_rewinding(rewinds), module.clone()));
+    let wanted = report(&plain, &event(), 1);
+    assert_eq!([report(&rewound, &event(), 1), report(&rewound, &event(), 1)], [wanted.clone(), wanted]);
+    assert!(rewound.has_spare());
+}
+
+#[test]
 fn a_start_up_that_reads_the_clock_repeats_with_each_call() {
     let module = fixture("(i64.store (i32.const 9000) (call $now))", "(call $report)").module();
     let policy = policy_of(&Runtime::new(None).unwrap(), module);

@@ -141,8 +141,16 @@ fn interpreter(forms: &[Form], random: &mut StdRng) -> Module {
          (call $report)"
     );
     let (allocate, text) = ("(return (global.get $block))", "0123456789abcdef ");
-    Fixture { imports: IMPORTS, items: &items, configure: &configure, body: &body, allocate, text, maximum: "" }
-        .module()
+    Fixture {
+        imports: IMPORTS,
+        items: &items,
+        configure: &configure,
+        body: &body,
+        allocate,
+        text,
+        ..Fixture::default()
+    }
+    .module()
 }
 
 /// The digests before and after the steps.
