@@ -14,7 +14,7 @@ pub enum Fallback {
     Instructions,
     #[error("the module cannot be rewritten within the limits of WebAssembly")]
     Rewrite,
-    #[error("the instance starts with more than 64 MiB of memory")]
+    #[error("the instance starts with more memory than a snapshot holds")]
     LargeMemory,
     #[error("`configure` reads the clock or randomness")]
     StartUp,

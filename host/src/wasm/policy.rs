@@ -72,7 +72,8 @@ impl Configured {
     fn sandbox(&self) -> Result<Sandbox, Failure> {
         let machine = &self.code.machine;
         let permit = machine.slots.take(self.code.slots)?;
-        let overhead = if self.code.rewinding.is_ok() { rewind::SHADOW_BYTES } else { 0 };
+        let shadow = rewind::Shadow::of(self.code.dispatch.is_some());
+        let overhead = if self.code.rewinding.is_ok() { shadow.bytes() } else { 0 };
         let store = StoreState::store(&machine.engine, self.limits, overhead);
         Ok(Sandbox { store, instance: None, point: Err(Fallback::Failed), permit, idle: Idle::default() })
     }

@@ -23,7 +23,7 @@ pub fn rewrite(original: &[u8], survey: &Survey<'_>) -> Result<Vec<u8>, Fallback
             _ if depth > 0 => {}
             Payload::ModuleSection { .. } => {
                 let module = modules.next().ok_or(Fallback::Rewrite)?;
-                let rewritten = rewrite::rewrite(module, Place::of(module.instance, survey.owner))?;
+                let rewritten = rewrite::rewrite(module, Place::of(module.instance, survey.owner), survey.shadow)?;
                 if rewritten.has_globals {
                     keepers.push(module.instance);
                 }
@@ -69,7 +69,7 @@ fn with_memories(section: InstanceSectionReader<'_>, survey: &Survey<'_>) -> Res
 fn add_rewinder(component: &mut Component, survey: &Survey<'_>, keepers: &[u32]) {
     let counts = survey.types();
     let names = Vec::from_iter(keepers.iter().map(u32::to_string));
-    component.section(&ModuleSection(&routines::rewinder(&names)));
+    component.section(&ModuleSection(&routines::rewinder(survey.shadow, &names)));
     let mut arguments = vec![(MEMORIES, ModuleArg::Instance(survey.owner))];
     arguments.extend(names.iter().zip(keepers).map(|(name, keeper)| (name.as_str(), ModuleArg::Instance(*keeper))));
     component.section(InstanceSection::new().instantiate(counts.module_count(), arguments));

@@ -13,7 +13,7 @@ use wasm_encoder::{
 use wasmparser::{DataKind, FunctionBody, Parser, Payload, TypeRef};
 
 use super::operators::{MemoryWrite, memory_write};
-use super::routines::{self, MEMORIES, OWN, OWN_NAME, RESTORE, SAVE, SHADOW, SHADOW_NAME};
+use super::routines::{self, MEMORIES, OWN, OWN_NAME, RESTORE, SAVE, SHADOW, SHADOW_NAME, Shadow};
 use super::segments;
 use super::survey::CoreModule;
 use crate::wasm::fallback::Fallback;
@@ -48,8 +48,8 @@ pub struct Rewritten {
     pub has_globals: bool,
 }
 
-pub fn rewrite(module: &CoreModule<'_>, place: Place) -> Result<Rewritten, Fallback> {
-    let mut rewriter = Rewriter::new(module, place);
+pub fn rewrite(module: &CoreModule<'_>, place: Place, shadow: Shadow) -> Result<Rewritten, Fallback> {
+    let mut rewriter = Rewriter::new(module, place, shadow);
     let mut sections = Sections::default();
     for payload in Parser::new(0).parse_all(module.bytes) {
         rewriter.copy(&mut sections, payload?).map_err(|error| match error {
@@ -95,6 +95,7 @@ impl Sections {
 struct Rewriter<'a> {
     module: &'a CoreModule<'a>,
     place: Place,
+    shadow: Shadow,
     /// Each with the index of its type. Where there are marks, the first is `mark_range`.
     added: Vec<(u32, Function)>,
     /// For each import that may be given a result pointer, the function that is called in its place.
@@ -108,11 +109,11 @@ struct Rewriter<'a> {
 }
 
 impl<'a> Rewriter<'a> {
-    fn new(module: &'a CoreModule<'a>, place: Place) -> Self {
+    fn new(module: &'a CoreModule<'a>, place: Place, shadow: Shadow) -> Self {
         let (added, stand_ins, twins, next_function, names_segments) = Default::default();
-        let mut rewriter = Self { module, place, added, stand_ins, twins, next_function, names_segments };
+        let mut rewriter = Self { module, place, shadow, added, stand_ins, twins, next_function, names_segments };
         if place != Place::Before {
-            rewriter.add(rewriter.added_types()[0], routines::mark_range());
+            rewriter.add(rewriter.added_types()[0], routines::mark_range(shadow));
         }
         rewriter
     }
@@ -221,7 +222,7 @@ impl<'a> Rewriter<'a> {
                     let value = first + STORED.iter().take_while(|other| **other != kind).count() as u32;
                     // Where the sum wraps, the store traps, and an instance that trapped is discarded.
                     code.local_set(value).local_tee(address).local_get(address).i32_const(offset as i32).i32_add();
-                    routines::mark_address(code);
+                    routines::mark_address(self.shadow, code);
                     code.local_get(value);
                 }
                 MemoryWrite::Bulk => {
@@ -267,14 +268,14 @@ impl<'a> Rewriter<'a> {
         match self.place {
             Place::Before => {}
             Place::Owner => {
-                to.memories.memory(routines::SHADOW_TYPE);
+                to.memories.memory(self.shadow.memory());
                 to.exports.export(OWN_NAME, ExportKind::Memory, OWN).export(SHADOW_NAME, ExportKind::Memory, SHADOW);
             }
             Place::After => {
                 if self.module.types().memory_count() == 0 {
                     to.imports.import(MEMORIES, OWN_NAME, routines::ANY_MEMORY);
                 }
-                to.imports.import(MEMORIES, SHADOW_NAME, routines::SHADOW_TYPE);
+                to.imports.import(MEMORIES, SHADOW_NAME, self.shadow.memory());
             }
         }
         if !self.twins.is_empty() {

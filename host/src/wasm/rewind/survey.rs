@@ -9,7 +9,7 @@ use wasmparser::{
     Payload, ValidPayload, Validator, WasmFeatures,
 };
 
-use super::routines::MOST_PAGES;
+use super::routines::Shadow;
 use crate::wasm::fallback::Fallback;
 
 /// A closed list. A later proposal may bring new state, such as a second memory, or new ways to write.
@@ -23,6 +23,7 @@ pub struct Survey<'a> {
     pub modules: Vec<CoreModule<'a>>,
     /// The core instance that defines the memory.
     pub owner: u32,
+    pub shadow: Shadow,
 }
 
 pub struct CoreModule<'a> {
@@ -41,7 +42,7 @@ impl From<BinaryReaderError> for Fallback {
 }
 
 impl<'a> Survey<'a> {
-    pub fn of(component: &'a [u8]) -> Result<Self, Fallback> {
+    pub fn of(component: &'a [u8], shadow: Shadow) -> Result<Self, Fallback> {
         // This also shows that the component names none of the indexes that the rewrite adds.
         let mut validator = Validator::new_with_features(FEATURES);
         let (mut wiring, mut depth, mut allocations) = (Wiring::default(), 0, Default::default());
@@ -57,7 +58,7 @@ impl<'a> Survey<'a> {
                     wiring.read(payload, depth)?;
                     depth += 1;
                 }
-                ValidPayload::End(types) if depth == 0 => return wiring.finish(component, types),
+                ValidPayload::End(types) if depth == 0 => return wiring.finish(component, types, shadow),
                 ValidPayload::End(types) => {
                     depth -= 1;
                     if let Some(range) = wiring.open_module.take() {
@@ -91,8 +92,8 @@ impl CoreModule<'_> {
 struct Wiring<'a> {
     modules: Vec<(Range<usize>, Types)>,
     open_module: Option<Range<usize>>,
-    /// The module of each memory that is defined.
-    memories: Vec<u32>,
+    /// The module of each memory that is defined, and its first pages.
+    memories: Vec<(u32, u64)>,
     /// The module of each core instance, unless that only gathers exports.
     instances: Vec<Option<u32>>,
     /// The instance and export of each core function, unless that is the host's.
@@ -113,10 +114,7 @@ impl<'a> Wiring<'a> {
             Payload::ModuleSection { unchecked_range, .. } => self.open_module = Some(unchecked_range),
             Payload::MemorySection(section) => {
                 for memory in section {
-                    if memory?.initial > MOST_PAGES {
-                        return Err(Fallback::LargeMemory);
-                    }
-                    self.memories.push(self.modules.len() as u32);
+                    self.memories.push((self.modules.len() as u32, memory?.initial));
                 }
             }
             Payload::InstanceSection(section) => {
@@ -172,7 +170,7 @@ impl<'a> Wiring<'a> {
         Ok(())
     }
 
-    fn finish(self, component: &'a [u8], types: Types) -> Result<Survey<'a>, Fallback> {
+    fn finish(self, component: &'a [u8], types: Types, shadow: Shadow) -> Result<Survey<'a>, Fallback> {
         let unfit = Fallback::Instructions;
         // Any other came by an import or an alias.
         if types.as_ref().module_count() as usize != self.modules.len() {
@@ -189,7 +187,10 @@ impl<'a> Wiring<'a> {
             let (bytes, instance) = (&component[range], instance.ok_or(unfit)?);
             modules.push(CoreModule { bytes, types, instance, allocators: BTreeSet::new() });
         }
-        let [owner] = self.memories[..] else { return Err(unfit) };
+        let [(owner, pages)] = self.memories[..] else { return Err(unfit) };
+        if pages > shadow.most_pages {
+            return Err(Fallback::LargeMemory);
+        }
         let owner = modules[owner as usize].instance;
         for allocator in self.allocators {
             let (instance, name) = self.functions[allocator as usize].ok_or(unfit)?;
@@ -197,6 +198,6 @@ impl<'a> Wiring<'a> {
             let module = self.instances[instance as usize].filter(|_| instance >= owner).ok_or(unfit)?;
             modules[module as usize].allocators.insert(name);
         }
-        Ok(Survey { types, modules, owner })
+        Ok(Survey { types, modules, owner, shadow })
     }
 }

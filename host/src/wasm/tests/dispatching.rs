@@ -248,3 +248,16 @@ fn a_command_and_a_later_version_are_refused_with_what_to_do() {
     let later = module(&Plain::default().text().replace("@1.1.0", "@1.99.0"));
     assert_refused(RUNTIME.compile(later), "needs trimtab:policy@1.99.0, since it imports `questions.ask`");
 }
+
+#[test]
+fn a_runtime_of_64_mebibytes_is_rewound_to_its_last_byte_and_a_larger_one_is_replaced() {
+    let runtime = Runtime::new(None).unwrap();
+    let last = "(i32.sub (i32.mul (memory.size) (i32.const 65536)) (i32.const 1))";
+    let body = &format!("(if (i32.load8_u {last}) (then unreachable)) (i32.store8 {last} (i32.const 1))");
+    for (pages, is_rewound) in [(1023, true), (1024, false)] {
+        let initialize = &format!("(drop (memory.grow (i32.const {pages})))");
+        let policy = policy_of(&runtime, Plain { initialize, body, ..Plain::default() }.module());
+        assert_eq!([(); 2].map(|()| printed(&policy, 1)), [Ok(vec![]), Ok(vec![])]);
+        assert_eq!(policy.has_spare(), is_rewound);
+    }
+}

@@ -136,11 +136,11 @@ fn state_that_cannot_be_put_back_means_a_new_instance() {
 }
 
 #[test]
-fn a_memory_of_64_mebibytes_is_rewound_to_its_last_byte_and_a_larger_one_is_replaced() {
+fn a_memory_of_4_mebibytes_is_rewound_to_its_last_byte_and_a_larger_one_is_replaced() {
     let runtime = Runtime::new(None).unwrap();
     let last = "(i32.sub (i32.mul (memory.size) (i32.const 65536)) (i32.const 1))";
     let body = format!("(if (i32.load8_u {last}) (then unreachable)) (i32.store8 {last} (i32.const 1))");
-    for (pages, is_rewound) in [(1023, true), (1024, false)] {
+    for (pages, is_rewound) in [(63, true), (64, false)] {
         let policy = policy_of(&runtime, fixture(&format!("(drop (memory.grow (i32.const {pages})))"), &body).module());
         assert_eq!([(); 2].map(|()| report(&policy, &event(), 1)), [""; 2]);
         assert_eq!(policy.has_spare(), is_rewound);
@@ -185,7 +185,7 @@ fn each_fallback_is_noted_with_its_reason() {
         (fixture("", "(data.drop $passive)").module(), Fallback::Instructions),
         (fixture("", relaxed).module(), Fallback::Instructions),
         (Fixture { items: &most_locals, ..Fixture::default() }.module(), Fallback::Rewrite),
-        (fixture("(drop (memory.grow (i32.const 1024)))", "").module(), Fallback::LargeMemory),
+        (fixture("(drop (memory.grow (i32.const 64)))", "").module(), Fallback::LargeMemory),
         (fixture("(drop (call $now))", "").module(), Fallback::StartUp),
         (fixture("", "(drop (memory.grow (i32.const 1)))").module(), Fallback::Grew),
         (fixture("", "(unreachable)").module(), Fallback::Failed),
