@@ -209,7 +209,10 @@ fn a_module_with_the_most_data_segments_is_rewound_and_has_the_same_memory() {
         *address += if index % 10_000 == 0 { 301 } else { 1 + usize::from(index % 4 == 0) };
         Some(*address)
     });
-    let segments = String::from_iter(addresses.map(|at| format!(r#"(data (i32.const {at}) "{}")"#, at % 10)));
+    let mut addresses = Vec::from_iter(addresses);
+    // Go's do not all rise either.
+    addresses.rotate_left(500);
+    let segments = String::from_iter(addresses.iter().map(|at| format!(r#"(data (i32.const {at}) "{}")"#, at % 10)));
     let items = ITEMS.replace(r#"(data $passive "passive")"#, &segments);
     let body = "(call $report) (i64.store (i32.const 9000) (i64.const -1))";
     let module = Fixture { items: &items, pages: Some(3), ..fixture("", body) }.module();
