@@ -47,6 +47,9 @@ func procPin() int
 //go:linkname procUnpin runtime.procUnpin
 func procUnpin()
 
+// staticcheck does not know that the host calls these.
+var _ = []any{exportedRealloc, exportedConfigure, exportedDispatch}
+
 //go:wasmexport cabi_realloc
 func exportedRealloc(old, oldSize, align, size uint32) uint32 {
 	procPin()
@@ -150,7 +153,8 @@ func addressOf[T any](pointer *T) uint32 {
 
 var (
 	neverTrue bool
-	escaped   unsafe.Pointer
+	//lint:ignore U1000 It is only written.
+	escaped unsafe.Pointer
 )
 
 func (s span) text() string {

@@ -97,6 +97,7 @@ func rehearse() {
 	_ = IsNotFound(notFoundError{}) || IsTerminal(ErrNotFound)
 }
 
+//lint:ignore U1000 It is only written, which puts a block on the heap.
 var garbage unsafe.Pointer
 
 func forEachSize(do func(size int)) {

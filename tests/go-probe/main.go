@@ -98,6 +98,8 @@ func allocate() members {
 	}
 	texts = make([]byte, 100_000)
 	runtime.ReadMemStats(&after)
+	runtime.KeepAlive(texts)
+	runtime.KeepAlive(pointers)
 	return members{"collections": after.NumGC - before.NumGC, "grown": after.Sys - before.Sys}
 }
 

@@ -35,7 +35,7 @@ export function readSettings({ settings }: Policy, config: unknown): unknown {
 }
 
 export function checkSetup(policy: Policy, settings: unknown, setup: Setup): void {
-  const lacking = setup.roles.find((role) => !FUNCTIONS[role].some((name) => policy[name]));
+  const lacking = setup.roles.find((role) => !FUNCTIONS[role].some((name) => policy[name] !== undefined));
   if (lacking)
     throw new Error(`it is no ${lacking}: the policy has no function \`${FUNCTIONS[lacking].join("` or `")}\``);
   if ("reconcile" in policy && "reconcileKey" in policy)
