@@ -41,10 +41,23 @@ pub struct Dependents<Id> {
     shapes: Vec<(Kind, Shape, usize)>,
 }
 
-/// A term, and its reader's number.
-type Interest = (u64, u32);
-/// With the slot of its shape, if it is a `find`'s.
-type Term = (u64, Option<u32>);
+/// Each read of each key has one of these and one `Term`, so neither has padding.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[repr(Rust, packed(4))]
+struct Interest {
+    term: u64,
+    reader: u32,
+}
+
+#[derive(Clone, Copy)]
+#[repr(Rust, packed(4))]
+struct Term {
+    term: u64,
+    /// Of its shape, if it is a `find`'s.
+    slot: u32,
+}
+
+const NO_SLOT: u32 = u32::MAX;
 
 struct Dependent<Id> {
     id: Id,
@@ -63,8 +76,8 @@ impl<Id> Default for Dependents<Id> {
 impl<Id: Clone + Ord> Dependents<Id> {
     pub fn add_get(&mut self, id: &Id, kind: &Kind, key: &Key) {
         let term = digest((kind, key));
-        let number = self.add(id, (term, None));
-        self.plain.insert((term, number));
+        let number = self.add(id, Term { term, slot: NO_SLOT });
+        self.plain.insert(Interest { term, reader: number });
     }
 
     pub fn add_find(&mut self, id: &Id, kind: &Kind, query: &Query) {
@@ -75,16 +88,16 @@ impl<Id: Clone + Ord> Dependents<Id> {
         let slot = self.slot_of(kind, &shape);
         self.shapes[slot].2 += 1;
         let term = digest((slot, term));
-        let number = self.add(id, (term, Some(slot as u32)));
+        let number = self.add(id, Term { term, slot: slot as u32 });
         if shape.says_all_of(query) {
-            self.plain.insert((term, number));
+            self.plain.insert(Interest { term, reader: number });
         } else if let Some(reader) = &mut self.readers[number as usize]
             && reader.weight < MOST_WEIGHT
         {
             reader.weight += weight(query);
             reader.sifted.push(self.sieve.insert(number, query, &shape, term));
         } else {
-            self.vague.insert((term, number));
+            self.vague.insert(Interest { term, reader: number });
         }
     }
 
@@ -145,10 +158,10 @@ impl<Id: Clone + Ord> Dependents<Id> {
     fn sweep(&mut self, steps: usize) {
         for _ in 0..steps {
             let Some((number, terms)) = self.forgotten.last_mut() else { return };
-            if let Some((term, shape)) = terms.pop() {
-                self.plain.remove(&(term, *number));
-                self.vague.remove(&(term, *number));
-                if let Some(slot) = shape {
+            if let Some(Term { term, slot }) = terms.pop() {
+                self.plain.remove(&Interest { term, reader: *number });
+                self.vague.remove(&Interest { term, reader: *number });
+                if slot != NO_SLOT {
                     self.shapes[slot as usize].2 -= 1;
                 }
             } else {
@@ -205,7 +218,7 @@ impl<Id: Clone + Ord> Dependents<Id> {
 }
 
 fn under(interests: &BTreeSet<Interest>, term: u64) -> impl Iterator<Item = u32> {
-    interests.range((term, 0)..=(term, u32::MAX)).map(|(_, number)| *number)
+    interests.range(Interest { term, reader: 0 }..=Interest { term, reader: u32::MAX }).map(|interest| interest.reader)
 }
 
 #[cfg(test)]

@@ -120,7 +120,7 @@ fn runtime(name: &str) -> std::io::Result<Runtime> {
         .thread_name(name)
         .worker_threads(1)
         .max_blocking_threads(MOST_THREADS + OTHER_THREADS)
-        .thread_keep_alive(Duration::from_secs(5))
+        .thread_keep_alive(Duration::from_secs(1))
         .enable_all()
         .build()
 }

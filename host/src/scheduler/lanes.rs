@@ -143,6 +143,11 @@ impl<W> Lanes<W> {
         self.accounts.get(&share).is_some_and(|own| own.fresh.len() <= self.running.iter().filter(is_brief).count())
     }
 
+    pub fn do_others_wait(&self, share: Share) -> bool {
+        let waits = |account: &Account<W>| !account.fresh.is_empty() || !account.parked.is_empty();
+        self.accounts.iter().any(|(other, account)| *other != share && waits(account))
+    }
+
     pub fn has_started(&self, job: Job) -> bool {
         let first = self.accounts.get(&job.share).and_then(|account| account.fresh.front());
         first.is_none_or(|(serial, _)| *serial > job.serial)

@@ -167,6 +167,10 @@ impl Scheduler {
         self.dispatch(&mut state);
     }
 
+    pub(super) fn do_others_wait(&self, share: Share) -> bool {
+        self.0.lock().lanes.do_others_wait(share)
+    }
+
     pub(super) fn held_runtime(&self, time: Duration, was_brief: bool) {
         self.0.lock().lanes.held_runtime(time, was_brief, Instant::now());
     }

@@ -254,9 +254,14 @@ pub fn give_way() {
     _ = checkpoint();
 }
 
-/// Whether a job that can end early had better do so, since it keeps a runtime's thread and is no longer brief.
+/// Whether a job that can end early had better do so. Either it keeps a runtime's thread and is no longer brief, or it
+/// is about to be parked, and would hold its thread and that one's heap meanwhile.
 pub fn is_hurried() -> bool {
-    with_turn(|turn| turn.has_held_runtime(BRIEF_JOB)) == Some(true)
+    let is_hurried = |turn: &mut Turn| {
+        turn.has_held_runtime(BRIEF_JOB)
+            || turn.checked.0.elapsed() >= SLICE * 3 / 4 && turn.scheduler.do_others_wait(turn.job.share)
+    };
+    with_turn(is_hurried) == Some(true)
 }
 
 /// Counts memory that the call is about to take, until it is refunded or the call ends.

@@ -189,6 +189,11 @@ impl Inbox {
         Some(event)
     }
 
+    /// How many are from the watches, and not from a list.
+    pub fn fresh(&self) -> usize {
+        self.fresh.len()
+    }
+
     /// How many could be routed now.
     pub fn depth(&self) -> usize {
         self.fresh.len() + self.backlog.len()

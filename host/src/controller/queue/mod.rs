@@ -4,6 +4,7 @@
 //! timer and no depth to report. So the queue is ours.
 
 mod breaker;
+mod burst;
 mod fairness;
 mod inbox;
 mod keys;
@@ -11,5 +12,6 @@ mod keys;
 mod tests;
 
 pub use breaker::{Breaker, HotLoop, PASSES_ALLOWED, Pattern, Rival};
+pub use burst::Burst;
 pub use inbox::{Arrival, Inbox, Waiting};
 pub use keys::{Cause, Ending, Origin, Queue, QueueStats, Turn, Waits};

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use super::ledger::{Ledger, Stamp};
 use super::portion::Portion;
-use crate::controller::queue::{Arrival, Cause, Ending, Inbox, Origin, Queue, Turn, Waiting, Waits};
+use crate::controller::queue::{Arrival, Burst, Cause, Ending, Inbox, Origin, Queue, Turn, Waiting, Waits};
 use crate::model::{Key, Object, Time};
 
 /// How soon to ask again who made a change.
@@ -27,6 +27,7 @@ pub struct Schedule {
     ledger: Arc<Ledger>,
     inbox: Inbox,
     queue: Queue,
+    burst: Burst,
     /// Each with the most foreign origin that it may prove to have.
     unattributed: BTreeSet<(Key, Stamp, Origin)>,
     attribute_at: Option<Time>,
@@ -43,6 +44,7 @@ impl Schedule {
             ledger,
             inbox: Inbox::default(),
             queue: Queue::default(),
+            burst: Burst::default(),
             unattributed: BTreeSet::new(),
             attribute_at: None,
             resync_at: None,
@@ -154,10 +156,11 @@ impl Schedule {
     pub fn next_work(&mut self, workers: usize, now: Time) -> Option<Work> {
         self.inbox.tick(now);
         self.queue.tick(now);
+        self.burst.tick(self.inbox.fresh(), now);
         if self.can_route() {
             self.is_routing = true;
             Some(Work::Route)
-        } else if self.queue.running() < workers {
+        } else if self.may_reconcile(workers) {
             self.queue.next(now).map(Work::Reconcile)
         } else {
             None
@@ -165,7 +168,11 @@ impl Schedule {
     }
 
     pub fn has_work(&self, workers: usize) -> bool {
-        self.can_route() || self.queue.has_ready() && self.queue.running() < workers
+        self.can_route() || self.queue.has_ready() && self.may_reconcile(workers)
+    }
+
+    fn may_reconcile(&self, workers: usize) -> bool {
+        self.queue.running() < workers && self.burst.wait_ends().is_none()
     }
 
     fn can_route(&self) -> bool {
@@ -198,7 +205,8 @@ impl Schedule {
     }
 
     pub fn next_due(&self) -> Option<Time> {
-        [self.queue.next_due(), self.inbox.next_due(), self.resync_at, self.attribute_at].into_iter().flatten().min()
+        let waits = [self.queue.next_due(), self.inbox.next_due(), self.burst.wait_ends()];
+        waits.into_iter().chain([self.resync_at, self.attribute_at]).flatten().min()
     }
 
     pub fn stop(&mut self) {

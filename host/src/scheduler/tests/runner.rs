@@ -6,11 +6,13 @@ use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::Duration;
 
-use futures::future::join;
+use futures::future::{join, join_all};
 use tokio::sync::oneshot;
 
 use super::MIB;
-use crate::scheduler::{Runner, Scheduler, attempt, charge, give_way, keep_plan, wait_for_slot};
+use crate::scheduler::{
+    Runner, Scheduler, attempt, charge, give_way, is_hurried, keep_plan, thread_time, wait_for_slot,
+};
 
 const PATIENCE: Duration = Duration::from_secs(180);
 
@@ -107,5 +109,38 @@ fn a_job_in_place_that_panics_gives_back_its_memory_and_its_lane() {
             in_place(&runner, || attempt(|| assert!(charge(MIB).is_err(), "on purpose"))).await;
             assert_eq!(scheduler.usage().used_bytes, 0);
         }
+    });
+}
+
+#[test]
+fn a_long_job_is_told_to_end_only_while_another_controller_waits() {
+    on_one_thread(async |scheduler| {
+        let is_done = Arc::new(AtomicBool::new(false));
+        let alone = || {
+            let started = thread_time();
+            while thread_time() - started < Duration::from_millis(20) {
+                assert!(!is_hurried());
+                give_way();
+            }
+        };
+        let (end, ended) = oneshot::channel();
+        Runner::new(scheduler)
+            .run(Box::new(move || {
+                alone();
+                _ = end.send(());
+            }))
+            .await;
+        ended.await.expect("a job that is alone is not hurried");
+
+        let crowd = (0..3).map(|_| {
+            let is_done = is_done.clone();
+            let work = move || {
+                while !is_done.fetch_or(is_hurried(), SeqCst) {
+                    give_way();
+                }
+            };
+            async move { Runner::new(scheduler).run(Box::new(work)).await }
+        });
+        join_all(crowd).await;
     });
 }

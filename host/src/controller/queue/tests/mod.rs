@@ -1,4 +1,5 @@
 mod breaker;
+mod burst;
 mod inbox;
 mod keys;
 
