@@ -154,7 +154,7 @@ callMemory: ""
 #   the caches (twice the sum of trimtab_cache_bytes, since a new list stands beside the old one for a moment)
 #   + callMemory
 #   + 64Mi
-#   + compiling, one module at a time: about 32Mi for one in Rust, 410Mi in Python or JavaScript.
+#   + compiling, one module at a time: about 32Mi for one in Rust, and up to 520Mi in other languages.
 resources:
   requests: {cpu: 50m, memory: 128Mi}
 

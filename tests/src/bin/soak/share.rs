@@ -10,7 +10,7 @@ use trimtab_testbed::puppet;
 const WIDGETS: usize = 600;
 const ROUNDS: u32 = 3;
 const SHARDS: u64 = 12;
-/// What each reconcile counts to, which takes some milliseconds.
+/// What each reconcile counts to, which takes some tens of milliseconds.
 const BURN: u64 = 30_000_000;
 const TARGET: f64 = 0.4;
 const PAUSE: Duration = Duration::from_millis(500);
