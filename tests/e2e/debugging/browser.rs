@@ -120,16 +120,6 @@ impl Browser {
 
     /// The visible text of the first element that matches, with single spaces.
     pub fn text(&mut self, selector: &str) -> String {
-        if let Some(html) = self.evaluate("document.documentElement.outerHTML").as_str() {
-            _ = std::fs::write(
-                format!(
-                    "/tmp/w/page.dump/{}-{:03}.html",
-                    &std::thread::current().name().unwrap().rsplit(':').next().unwrap()[..8],
-                    self.sent
-                ),
-                html,
-            );
-        } // DUMP
         let text = self.evaluate(&format!("document.querySelector({selector:?})?.innerText"));
         Vec::from_iter(text.as_str().unwrap_or_default().split_whitespace()).join(" ")
     }
