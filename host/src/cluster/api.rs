@@ -247,6 +247,12 @@ fn has_socks_password(proxy: &http::Uri) -> bool {
         && proxy.authority().is_some_and(|authority| authority.as_str().contains('@'))
 }
 
+/// Turns a merge patch into a JSON Patch with the same body. kube's own variant takes only a parsed one.
+pub(super) fn as_json_patch(mut request: HttpRequest) -> HttpRequest {
+    request.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json-patch+json"));
+    request
+}
+
 /// Asks for the metadata-only form of this name. kube's own header has no fallback for a server that lacks it.
 pub(super) fn accept_metadata(mut request: HttpRequest, form: &'static str) -> HttpRequest {
     let accept = format!("application/json;as={form};g=meta.k8s.io;v=v1,application/json");

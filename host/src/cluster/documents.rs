@@ -1,11 +1,10 @@
 //! Reads and writes the few objects that the host keeps for its webhooks, whole and as its own account.
 
-use http::{HeaderValue, header};
 use kube::core::Request;
 use kube::core::params::{GetParams, Patch, PatchParams, PostParams};
 use serde_json::{Value, json};
 
-use super::api::Api;
+use super::api::{Api, as_json_patch};
 use crate::model::ApiError;
 
 const MANAGER: &str = "trimtab";
@@ -34,8 +33,7 @@ impl Api {
     pub async fn set_field(&self, collection: &str, name: &str, pointer: &str, value: &Value) -> Result<(), ApiError> {
         let params = PatchParams { field_manager: Some(MANAGER.into()), ..PatchParams::default() };
         let patch = json!([{"op": "add", "path": pointer, "value": value}]);
-        let mut request = Request::new(collection).patch(name, &params, &Patch::Merge(patch))?;
-        request.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json-patch+json"));
-        self.text(request).await.map(drop)
+        let request = Request::new(collection).patch(name, &params, &Patch::Merge(patch))?;
+        self.text(as_json_patch(request)).await.map(drop)
     }
 }

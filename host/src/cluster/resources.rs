@@ -1,12 +1,11 @@
 //! The requests that `Controller` resources need beside their watch: their status, and their pull Secrets.
 
-use http::{HeaderValue, header};
 use k8s_openapi::api::core::v1::{Secret, ServiceAccount};
 use kube::core::params::{GetParams, Patch, PatchParams};
 use kube::core::{Request, Resource};
 use serde_json::{Value, json};
 
-use super::api::Api;
+use super::api::{Api, as_json_patch};
 use super::discovery::ServedResource;
 use crate::model::{ApiError, Key};
 
@@ -25,9 +24,8 @@ impl Api {
         ]);
         let params = PatchParams { field_manager: Some("trimtab".into()), ..PatchParams::default() };
         let requests = resource.requests(key.namespace());
-        let mut request = requests.patch_subresource("status", key.name(), &params, &Patch::Merge(patch))?;
-        request.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json-patch+json"));
-        self.text(request).await.map(drop)
+        let request = requests.patch_subresource("status", key.name(), &params, &Patch::Merge(patch))?;
+        self.text(as_json_patch(request)).await.map(drop)
     }
 
     /// The names in a service account's `imagePullSecrets`.

@@ -1,10 +1,9 @@
 //! Writes and live reads of single objects.
 
-use http::{HeaderValue, header};
 use kube::core::params::{self, DeleteParams, GetParams, Patch, PatchParams, PostParams, Preconditions};
 use serde_json::json;
 
-use super::api::{Api, HttpRequest};
+use super::api::{Api, HttpRequest, as_json_patch};
 use super::discovery::{Discovery, DiscoveryError, ServedResource};
 use crate::model::{ApiError, Fields, Object, Operation, PatchFormat, Propagation, Subresource, Target};
 use crate::model::{Write, Written, scan};
@@ -101,12 +100,7 @@ pub(super) fn request(resource: &ServedResource, write: &Write) -> Result<HttpRe
         }
         Operation::Patch { format: PatchFormat::Merge, body } => patch(Patch::Merge(body), false)?,
         Operation::Patch { format: PatchFormat::Strategic, body } => patch(Patch::Strategic(body), false)?,
-        Operation::Patch { format: PatchFormat::Json, body } => {
-            // kube's own variant takes only a parsed patch, and this one is to go as the policy wrote it.
-            let mut request = patch(Patch::Merge(body), false)?;
-            request.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json-patch+json"));
-            request
-        }
+        Operation::Patch { format: PatchFormat::Json, body } => as_json_patch(patch(Patch::Merge(body), false)?),
         Operation::Delete { uid, resource_version, propagation, grace_seconds } => {
             let params = DeleteParams {
                 preconditions: Some(Preconditions {
