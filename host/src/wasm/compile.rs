@@ -120,10 +120,11 @@ fn compile(bytes: &[u8], rewinds: bool) -> Result<MachineCode, ModuleError> {
 
 /// Marks cost time and memory, and a language's runtime is fit for a snapshot only where its SDK has seen to that.
 fn instrumented(module: &[u8], component: &[u8]) -> Result<Vec<u8>, Fallback> {
-    if Parser::is_component(module) && !encode::exports_dispatcher(component) {
+    let dispatches = encode::exports_dispatcher(component);
+    if Parser::is_component(module) && !dispatches {
         return Err(Fallback::Component);
     }
-    rewind::instrumented(component)
+    rewind::instrumented(component, rewind::Shadow::of(dispatches))
 }
 
 /// Why a module's code cannot be rewound. The code may have come from the disk, which does not keep the reason.

@@ -30,7 +30,6 @@ use wasmtime::component::{Component, ComponentExportIndex, Instance, TypedFunc};
 pub use self::routines::Shadow;
 use self::routines::{CARD_BYTES, REWIND, SET_POINT};
 use self::survey::Survey;
-use super::encode;
 use super::fallback::Fallback;
 use super::state::StoreState;
 
@@ -40,8 +39,8 @@ pub fn is_reserved(export: &str) -> bool {
 }
 
 /// The component with what rewinding takes, if it is of a form whose whole state can be put back.
-pub fn instrumented(component: &[u8]) -> Result<Vec<u8>, Fallback> {
-    component::rewrite(component, &Survey::of(component, Shadow::of(encode::exports_dispatcher(component)))?)
+pub fn instrumented(component: &[u8], shadow: Shadow) -> Result<Vec<u8>, Fallback> {
+    component::rewrite(component, &Survey::of(component, shadow)?)
 }
 
 /// What `instrumented` added to a component.

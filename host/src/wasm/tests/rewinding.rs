@@ -276,7 +276,9 @@ fn a_trap_reads_the_same_in_a_new_instance() {
 fn no_module_can_claim_that_it_rewinds_itself() {
     let runtime = Runtime::new(None).unwrap();
     let core = Fixture { items: r#"(func (export "trimtab-rewind"))"#, ..Fixture::default() }.module();
-    let component = rewind::instrumented(&encode::component(Fixture::default().module().bytes()).unwrap()).unwrap();
+    let module = Fixture::default().module();
+    let component =
+        rewind::instrumented(&encode::component(module.bytes()).unwrap(), rewind::Shadow::of(false)).unwrap();
     for claimant in [core, Module::new(component.into())] {
         assert_refused(runtime.compile(claimant), "a name that trimtab keeps for itself");
     }
