@@ -46,6 +46,8 @@ fn create_claim(ns: &Namespace, name: &str) {
     let node = json!({"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "Exists"}]});
     let volume = json!({
         "accessModes": modes, "capacity": size, "local": {"path": directory},
+        // Or another test's claim may take it first.
+        "claimRef": {"namespace": ns.name, "name": name},
         "nodeAffinity": {"required": {"nodeSelectorTerms": [node]}},
     });
     ns.create(Kind::new("v1", "PersistentVolume").object(&ns.name, json!({"spec": volume})));
