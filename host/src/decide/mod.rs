@@ -29,5 +29,5 @@ pub use owners::{added_owners, drops_owner};
 pub use plan::{Planned, plan};
 use reject::{invalid, oversized, ungranted};
 pub use review::{CheckedReply, Reviewed, drop_managed_fields, review};
-pub use route::{Route, RouteEnd, Screening, route};
+pub use route::{Route, RouteEnd, Screening, controlling_owner, keep_keys_of, route};
 pub use session::{View, decide};

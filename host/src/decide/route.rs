@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Answer, Decision, Input, Moment, View, decide};
 use crate::manifest::{LoadedPolicy, Program, Section, Source};
-use crate::model::{Change, Failure, Key, Kind, Object, Verdict, scan};
+use crate::model::{Change, Failure, Key, Kind, KindInfo, Object, Verdict, scan};
 
 /// Whether an event may still be dropped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -118,16 +118,8 @@ impl Router<'_> {
             (None, _) => vec![change.object().key().clone()],
         };
         if let Some(primary) = primary {
-            let kind_info = self.view.kind_info(&primary.kind);
             let first = keys[0].clone();
-            for key in &mut keys {
-                *key = kind_info.scoped(key);
-            }
-            keys.retain(|key| {
-                key.is_address()
-                    && key.namespace().is_some() == kind_info.namespaced
-                    && primary.covers_namespace(key.namespace())
-            });
+            keep_keys_of(primary, self.view.kind_info(&primary.kind), &mut keys);
             if keys.is_empty() {
                 return RouteEnd::Unmapped(format!("{first:?} can name no {} of this controller", primary.kind.kind));
             }
@@ -138,9 +130,19 @@ impl Router<'_> {
     }
 }
 
+/// Scopes the keys as the `for` kind has them, and drops those that can name none of its objects.
+pub fn keep_keys_of(primary: &Source, kind_info: KindInfo, keys: &mut Vec<Key>) {
+    keys.retain_mut(|key| {
+        *key = kind_info.scoped(key);
+        key.is_address()
+            && key.namespace().is_some() == kind_info.namespaced
+            && primary.covers_namespace(key.namespace())
+    });
+}
+
 /// Why an object's controlling owner is no key.
 #[derive(Debug, thiserror::Error)]
-enum NoOwner {
+pub enum NoOwner {
     #[error("it has no controlling owner")]
     Uncontrolled,
     #[error("its controller is a {} of {}, not of {}", found.kind, found.api_version, wanted.api_version)]
@@ -149,7 +151,7 @@ enum NoOwner {
     OtherKind { found: Kind, wanted: Kind },
 }
 
-fn controlling_owner(object: &Object, primary: &Source) -> Result<Key, NoOwner> {
+pub fn controlling_owner(object: &Object, primary: &Source) -> Result<Key, NoOwner> {
     let owner = object.controller().ok_or(NoOwner::Uncontrolled)?;
     let [api_version, kind, name] =
         ["apiVersion", "kind", "name"].map(|field| scan::string_at(owner, &[field]).unwrap_or_default());

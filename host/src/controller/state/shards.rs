@@ -9,8 +9,9 @@ use std::time::Duration;
 
 use super::parts::State;
 use crate::controller::queue::{Arrival, Cause, Waiting};
+use crate::decide::{controlling_owner, keep_keys_of};
 use crate::manifest::{Section, Source};
-use crate::model::{Change, Key, Object, Shards, Time, scan};
+use crate::model::{Change, Key, Object, Shards, Time};
 
 /// For how long the queued keys that have no object may still start, since their next holder may not know of them.
 const PARTING: Duration = Duration::from_secs(3);
@@ -71,19 +72,10 @@ impl State {
         let Some(primary) = primary.filter(|_| source.section != Section::For) else {
             return Some(vec![change.object().key().clone()]);
         };
-        let owner = |object: &Object| {
-            let owner = object.controller()?;
-            let [version, kind, name] = ["apiVersion", "kind", "name"].map(|field| scan::string_at(owner, &[field]));
-            let key = Key::new(object.key().namespace(), &name?);
-            primary.kind.is_named_by(&version?, &kind?).then(|| self.primary_info.scoped(&key))
-        };
-        let mut keys = Vec::from_iter([change.before(), change.after()].into_iter().flatten().filter_map(owner));
+        let sides = [change.before(), change.after()].into_iter().flatten();
+        let mut keys = Vec::from_iter(sides.filter_map(|side| controlling_owner(side, primary).ok()));
+        keep_keys_of(primary, self.primary_info, &mut keys);
         keys.dedup();
-        keys.retain(|key| {
-            key.is_address()
-                && key.namespace().is_some() == self.primary_info.namespaced
-                && primary.covers_namespace(key.namespace())
-        });
         Some(keys)
     }
 
