@@ -51,9 +51,9 @@ pub const MUST_OCCUR: [&str; 30] = [
 ];
 
 /// A mapper waits a minute for what it missed, so no watch may be later than that.
-const LONGEST_CHAOS: Duration = Duration::from_secs(50);
+pub const LONGEST_CHAOS: Duration = Duration::from_secs(50);
 const ROUNDS: usize = 4;
-const MOST_STEPS_TO_REST: usize = 20_000;
+pub const MOST_STEPS_TO_REST: usize = 20_000;
 
 pub struct Run<'a> {
     pub world: &'a Arc<World>,

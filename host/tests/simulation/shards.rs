@@ -12,6 +12,7 @@ use trimtab::model::{Backoff, Key, Shards, Target, shard_of};
 use crate::host::Host;
 use crate::oracle::{all, assert_converged};
 use crate::policies::{Edition, WIDGET};
+use crate::run::{LONGEST_CHAOS, MOST_STEPS_TO_REST};
 use crate::stream::Stream;
 use crate::users::{DEEDS, Deed};
 use crate::world::World;
@@ -29,11 +30,8 @@ pub const MUST_OCCUR: [&str; 10] = [
     "shard taken",
 ];
 
-/// A mapper waits a minute for what it missed, so no watch may be later than that.
-const LONGEST_CHAOS: Duration = Duration::from_secs(50);
 const ROUNDS: usize = 3;
 const MOST_REPLICAS: usize = 3;
-const MOST_STEPS_TO_REST: usize = 20_000;
 
 struct Replica {
     host: Host,
