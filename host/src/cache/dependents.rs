@@ -11,7 +11,7 @@
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::shape::Shape;
+use super::shape::{Shape, moves_under};
 use super::sieve::{Sieve, weight};
 use crate::model::{Change, Fields, Key, Kind, Object, Query, digest};
 
@@ -37,8 +37,15 @@ pub struct Dependents<Id> {
     sieve: Sieve,
     /// Such reads past `MOST_WEIGHT`, of which only the term is kept.
     vague: BTreeSet<Interest>,
-    /// A slot with no readers is free.
-    shapes: Vec<(Kind, Shape, usize)>,
+    slots: Vec<Slot>,
+}
+
+/// The queries of one shape that are asked of the same kinds. A walk asks each of all kinds at once.
+struct Slot {
+    kinds: Vec<Kind>,
+    shape: Shape,
+    /// With none, the slot is free.
+    reads: usize,
 }
 
 /// Each read of each key has one of these and one `Term`, so neither has padding.
@@ -68,8 +75,8 @@ struct Dependent<Id> {
 
 impl<Id> Default for Dependents<Id> {
     fn default() -> Self {
-        let (numbers, readers, free_numbers, forgotten, plain, sieve, vague, shapes) = Default::default();
-        Self { numbers, readers, free_numbers, forgotten, plain, sieve, vague, shapes }
+        let (numbers, readers, free_numbers, forgotten, plain, sieve, vague, slots) = Default::default();
+        Self { numbers, readers, free_numbers, forgotten, plain, sieve, vague, slots }
     }
 }
 
@@ -80,13 +87,15 @@ impl<Id: Clone + Ord> Dependents<Id> {
         self.plain.insert(Interest { term, reader: number });
     }
 
-    pub fn add_find(&mut self, id: &Id, kind: &Kind, query: &Query) {
+    pub fn add_find(&mut self, id: &Id, kinds: &[&Kind], query: &Query) {
         let (mut shape, mut term) = Shape::of(query);
-        if !self.has_room_for(kind, &shape) {
-            (shape, term) = Shape::coarse(query);
-        }
-        let slot = self.slot_of(kind, &shape);
-        self.shapes[slot].2 += 1;
+        let slot = self.slot_in_use(kinds, &shape).unwrap_or_else(|| {
+            if !kinds.iter().all(|kind| self.has_room_for(kind, &shape)) {
+                (shape, term) = Shape::coarse(query);
+            }
+            self.slot_in_use(kinds, &shape).unwrap_or_else(|| self.take_slot(kinds, &shape))
+        });
+        self.slots[slot].reads += 1;
         let term = digest((slot, term));
         let number = self.add(id, Term { term, slot: slot as u32 });
         if shape.says_all_of(query) {
@@ -102,31 +111,28 @@ impl<Id: Clone + Ord> Dependents<Id> {
     }
 
     fn has_room_for(&self, kind: &Kind, shape: &Shape) -> bool {
-        let mut room = if shape.has_name() { MOST_NAME_SHAPES } else { MOST_SHAPES };
-        for (_, known) in self.shapes_of(kind) {
-            if known == shape {
-                return true;
-            }
-            room = room.saturating_sub(usize::from(known.has_name() == shape.has_name()));
-        }
-        room > 0
+        let room = if shape.has_name() { MOST_NAME_SHAPES } else { MOST_SHAPES };
+        self.shapes_of(kind).filter(|(_, known)| known.has_name() == shape.has_name()).count() < room
     }
 
     fn shapes_of(&self, kind: &Kind) -> impl Iterator<Item = (usize, &Shape)> {
-        let used = self.shapes.iter().enumerate().filter(move |(_, (ours, _, readers))| *readers > 0 && ours == kind);
-        used.map(|(slot, (_, shape, _))| (slot, shape))
+        let used = self.slots.iter().enumerate().filter(move |(_, slot)| slot.reads > 0 && slot.kinds.contains(kind));
+        used.map(|(index, slot)| (index, &slot.shape))
     }
 
-    fn slot_of(&mut self, kind: &Kind, shape: &Shape) -> usize {
-        if let Some(slot) = self.shapes.iter().position(|(ours, known, _)| ours == kind && known == shape) {
-            return slot;
-        }
-        if let Some(free) = self.shapes.iter().position(|(.., readers)| *readers == 0) {
-            self.shapes[free] = (kind.clone(), shape.clone(), 0);
+    fn slot_in_use(&self, kinds: &[&Kind], shape: &Shape) -> Option<usize> {
+        let is_for_kinds = |slot: &Slot| slot.kinds.iter().eq(kinds.iter().copied());
+        self.slots.iter().position(|slot| slot.reads > 0 && slot.shape == *shape && is_for_kinds(slot))
+    }
+
+    fn take_slot(&mut self, kinds: &[&Kind], shape: &Shape) -> usize {
+        let slot = Slot { kinds: kinds.iter().copied().cloned().collect(), shape: shape.clone(), reads: 0 };
+        if let Some(free) = self.slots.iter().position(|slot| slot.reads == 0) {
+            self.slots[free] = slot;
             return free;
         }
-        self.shapes.push((kind.clone(), shape.clone(), 0));
-        self.shapes.len() - 1
+        self.slots.push(slot);
+        self.slots.len() - 1
     }
 
     /// Returns the reader's number.
@@ -162,7 +168,7 @@ impl<Id: Clone + Ord> Dependents<Id> {
                 self.plain.remove(&Interest { term, reader: *number });
                 self.vague.remove(&Interest { term, reader: *number });
                 if slot != NO_SLOT {
-                    self.shapes[slot as usize].2 -= 1;
+                    self.slots[slot as usize].reads -= 1;
                 }
             } else {
                 self.free_numbers.push(*number);
@@ -181,21 +187,31 @@ impl<Id: Clone + Ord> Dependents<Id> {
 
     /// Those for whom an object came, went, or changed in one of `fields`.
     pub fn woken_by(&self, kind: &Kind, change: &Change, fields: &Fields) -> BTreeSet<Id> {
+        self.others_woken_by(kind, change, fields, &[])
+    }
+
+    /// The same without the `known`, which must be in order. If only they have read it, no fields are compared.
+    pub fn others_woken_by(&self, kind: &Kind, change: &Change, fields: &Fields, known: &[Id]) -> BTreeSet<Id> {
         if self.numbers.is_empty() {
             return BTreeSet::new();
         }
         let (before, after) = (change.before(), change.after());
-        let (old, new) = (self.terms(kind, before), self.terms(kind, after));
+        let (old, new) = self.terms(kind, change);
         let touched = LazyCell::new(|| change.touches(fields));
         // A query that says more than its term may test labels and owners, which need not be among `fields`.
         let differs = |name| before.map(|object| object.metadata(name)) != after.map(|object| object.metadata(name));
         let moved = LazyCell::new(|| old != new || differs("labels") || differs("ownerReferences"));
 
+        let other = |number: u32| {
+            let id = &self.readers[number as usize].as_ref()?.id;
+            known.binary_search(id).is_err().then_some(id)
+        };
         let mut woken = BTreeSet::new();
         for term in old.union(&new) {
             let stays = old.contains(term) && new.contains(term);
-            if under(&self.plain, *term).next().is_some() && (!stays || *touched) {
-                woken.extend(under(&self.plain, *term));
+            let mut plain = under(&self.plain, *term).filter(|number| other(*number).is_some()).peekable();
+            if plain.peek().is_some() && (!stays || *touched) {
+                woken.extend(plain);
             }
             if under(&self.vague, *term).next().is_some() && (*moved || *touched) {
                 woken.extend(under(&self.vague, *term));
@@ -204,16 +220,26 @@ impl<Id: Clone + Ord> Dependents<Id> {
         if !self.sieve.is_empty() && old.union(&new).any(|term| self.sieve.has(*term)) && (*moved || *touched) {
             woken.extend(self.sieve.readers(change, &old, &new, *touched));
         }
-        woken.into_iter().flat_map(|number| &self.readers[number as usize]).map(|reader| reader.id.clone()).collect()
+        woken.into_iter().filter_map(other).cloned().collect()
     }
 
-    fn terms(&self, kind: &Kind, object: Option<&Object>) -> BTreeSet<u64> {
-        let Some(object) = object else { return BTreeSet::new() };
-        let mut terms = BTreeSet::from([digest((kind, object.key()))]);
+    /// Those of the object before, and after.
+    fn terms(&self, kind: &Kind, change: &Change) -> (BTreeSet<u64>, BTreeSet<u64>) {
+        let (before, after) = (change.before(), change.after());
+        let (mut old, mut new) = (BTreeSet::new(), BTreeSet::new());
+        let own = digest((kind, change.object().key()));
+        old.extend(before.map(|_| own));
+        new.extend(after.map(|_| own));
+        let may_move = moves_under(before, after);
         for (slot, shape) in self.shapes_of(kind) {
-            terms.extend(shape.terms(object).into_iter().map(|term| digest((slot, term))));
+            let terms = |object: Option<&Object>| {
+                object.into_iter().flat_map(|object| shape.terms(object)).map(|term| digest((slot, term))).collect()
+            };
+            let earlier: Vec<u64> = terms(before);
+            old.extend(&earlier);
+            new.extend(if may_move(shape) { terms(after) } else { earlier });
         }
-        terms
+        (old, new)
     }
 }
 

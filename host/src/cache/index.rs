@@ -3,11 +3,10 @@
 //! An index costs memory for each object and time for each event. So it lives only while one of those who asked for
 //! it does, and their number is bounded. No user can take so many that another gets none.
 
-use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::shape::Shape;
+use super::shape::{Shape, moves_under};
 use crate::model::{Key, Object};
 
 /// Queries of further shapes scan their namespace.
@@ -47,6 +46,13 @@ impl Indexes {
     /// Only those that the user holds, since any other may go in the midst of a search.
     pub fn entries(&self, shape: &Shape, user: IndexUser) -> Option<&Entries> {
         self.0.iter().find(|index| index.shape == *shape && index.users.contains(&user))?.entries.as_ref()
+    }
+
+    /// Whether an index of this user shows that no object has the term.
+    pub fn lacks(&self, shape: &Shape, term: u64, user: IndexUser) -> bool {
+        self.entries(shape, user).is_some_and(|entries| {
+            entries.is_empty() || entries.range((term, Key::least())..).next().is_none_or(|(next, _)| *next != term)
+        })
     }
 
     pub fn is_being_built(&self, shape: &Shape) -> bool {
@@ -91,16 +97,11 @@ impl Indexes {
     }
 
     pub fn update(&mut self, key: &Key, before: Option<&Object>, after: Option<&Object>) {
-        let relabelled =
-            LazyCell::new(|| before.map(|it| it.metadata("labels")) != after.map(|it| it.metadata("labels")));
-        let adopted = LazyCell::new(|| before.map(Object::owners_text) != after.map(Object::owners_text));
+        let may_move = moves_under(before, after);
         for Index { shape, entries, .. } in &mut self.0 {
-            let may_move = before.is_none()
-                || after.is_none()
-                || shape.has_fields()
-                || shape.pinned_labels() > 0 && *relabelled
-                || shape.has_owner() && *adopted;
-            if may_move && let Some(entries) = entries {
+            if may_move(shape)
+                && let Some(entries) = entries
+            {
                 refile(entries, shape, key, before, after);
             }
         }

@@ -75,6 +75,10 @@ impl Informer {
     /// The objects that matched at one moment, in key order. It holds up no watch, however long it takes.
     pub fn find(&self, query: &Query, user: IndexUser) -> Vec<Object> {
         let (shape, term) = Shape::of(query);
+        // Most of a walk's searches find nothing.
+        if self.store().indexes.lacks(&shape, term, user) {
+            return Vec::new();
+        }
         let span = if shape.is_selective() && self.provide_index(&shape, user) {
             Span::Term(&shape, term, user)
         } else {

@@ -4,6 +4,8 @@
 //! query always has the query's term among its own terms under that shape. Stores index objects by term, and
 //! `Dependents` indexes queries by term.
 
+use std::cell::LazyCell;
+
 use crate::model::{FieldPath, NamePattern, Object, Query, digest};
 
 /// The labels and fields of one shape. Each costs every event a pass over the object, and more would narrow little.
@@ -81,14 +83,6 @@ impl Shape {
         self.name.is_some()
     }
 
-    pub fn has_owner(&self) -> bool {
-        self.owner.is_some()
-    }
-
-    pub fn has_fields(&self) -> bool {
-        !self.fields.is_empty()
-    }
-
     /// Whether an index would narrow the search more than the order of keys does.
     pub fn is_selective(&self) -> bool {
         self.owner.is_some()
@@ -119,5 +113,19 @@ impl Shape {
             Some(OwnerPart::Kind(_)) => Vec::new(),
             None => vec![term],
         }
+    }
+}
+
+/// Tells of each shape whether one key's two states may have different terms under it, at less cost than the terms.
+pub(super) fn moves_under(before: Option<&Object>, after: Option<&Object>) -> impl Fn(&Shape) -> bool {
+    let relabelled =
+        LazyCell::new(move || before.map(|it| it.metadata("labels")) != after.map(|it| it.metadata("labels")));
+    let adopted = LazyCell::new(move || before.map(Object::owners_text) != after.map(Object::owners_text));
+    move |shape| {
+        before.is_none()
+            || after.is_none()
+            || !shape.fields.is_empty()
+            || !shape.labels.is_empty() && *relabelled
+            || shape.owner.is_some() && *adopted
     }
 }

@@ -6,9 +6,11 @@
 //! It is ours because kube's `Store` has no indexes, does not return the state that an event replaces, holds a second
 //! copy during a list, and reports no deletion for what a list no longer has.
 
+use std::collections::BTreeSet;
 use std::collections::hash_map::Entry;
-use std::collections::{BTreeSet, HashMap};
 use std::ops::{Bound, Range};
+
+use foldhash::HashMap;
 
 use super::index::{IndexUser, Indexes};
 use super::shape::Shape;

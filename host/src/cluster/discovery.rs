@@ -8,9 +8,9 @@ mod look_up;
 mod resource;
 mod search;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::{Notify, watch};
 use tokio_util::task::AbortOnDropHandle;
@@ -109,6 +109,8 @@ impl Discovery {
 
     /// A kind that is not served has no objects to address, so any answer does for it.
     pub fn kind_info(&self, kind: &Kind) -> KindInfo {
-        self.resource(kind).map_or_else(|_| KindInfo::default(), |resource| resource.kind_info)
+        let kinds = self.kinds.read();
+        let served = kinds.get(kind).and_then(|followed| Some(followed.latest.borrow().as_ref().ok()?.kind_info));
+        served.unwrap_or_default()
     }
 }

@@ -110,11 +110,8 @@ fn readers(shared: &Shared, source: &Source, event: &Waiting, route: &Route) -> 
     if !has_passed || !source.wakes_readers_after_predicates() {
         return BTreeSet::new();
     }
-    let mut readers = shared.state().readers_of(&source.kind, event);
-    if let RouteEnd::Keys(keys) = &route.end {
-        readers.retain(|reader| keys.binary_search(reader).is_err());
-    }
-    readers
+    let woken = if let RouteEnd::Keys(keys) = &route.end { &keys[..] } else { &[] };
+    shared.state().readers_of(&source.kind, event, woken)
 }
 
 /// An event that its mapper keeps failing on has no key, so the warning goes to its own object.
@@ -183,7 +180,7 @@ fn is_outdated(shared: &Shared, read: &Read) -> bool {
     let answer = match read {
         Read::Get { kind, key, .. } => Vec::from_iter(shared.state().get(kind, key)),
         Read::Find { kind, query, .. } => match Query::parse(query) {
-            Ok(query) => shared.find(kind, &query, None),
+            Ok(query) => shared.find(kind, &query),
             Err(_) => return false,
         },
     };

@@ -41,13 +41,9 @@ impl Shared {
         self.environment.now()
     }
 
-    /// Searches the cache. With a `reader`, that key runs again when the answer would differ.
-    pub fn find(&self, kind: &Kind, query: &Query, reader: Option<&Key>) -> Vec<Object> {
-        let mut state = self.state();
-        // The dependency comes first, so a change that the search misses is sure to wake the reader.
-        if let Some(reader) = reader {
-            state.records.note_find(reader, kind, query);
-        }
+    /// Searches the cache, with the controller's own writes.
+    pub fn find(&self, kind: &Kind, query: &Query) -> Vec<Object> {
+        let state = self.state();
         let (wiring, search) = (state.wiring().clone(), state.own_writes.search(kind, query));
         drop(state);
         search.run(wiring.informers_of(kind), query, wiring.index_user)

@@ -80,8 +80,19 @@ impl View for CacheView {
     }
 
     fn find(&mut self, kind: &Kind, query: &Query) -> Result<Vec<Object>, Failure> {
-        self.wiring.require_served(kind, query.namespace.as_deref())?;
-        Ok(self.shared.find(kind, query, self.tracker(kind)))
+        Ok(self.find_each(&[kind], query)?.remove(0))
+    }
+
+    fn find_each(&mut self, kinds: &[&Kind], query: &Query) -> Result<Vec<Vec<Object>>, Failure> {
+        for kind in kinds {
+            self.wiring.require_served(kind, query.namespace.as_deref())?;
+        }
+        // The dependency comes first, so a change that the search misses is sure to wake the reader.
+        if let Some(reader) = &self.reader {
+            let tracked = Vec::from_iter(kinds.iter().copied().filter(|kind| self.tracker(kind).is_some()));
+            self.shared.state().records.note_find(reader, &tracked, query);
+        }
+        Ok(kinds.iter().map(|kind| self.shared.find(kind, query)).collect())
     }
 }
 

@@ -110,7 +110,7 @@ impl std::fmt::Debug for Seed {
 #[derive(Clone, Debug)]
 pub enum Read {
     Get { kind: Kind, key: Key, object: Option<Object> },
-    Find { kind: Kind, query: QueryText, objects: Vec<Object> },
+    Find { kind: Kind, query: Arc<QueryText>, objects: Vec<Object> },
 }
 
 impl Read {

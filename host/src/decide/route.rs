@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use super::{Answer, Decision, Input, Moment, View, decide};
+use super::session::{decide_on, event};
+use super::{Answer, Decision, Input, Moment, View};
 use crate::manifest::{LoadedPolicy, Program, Section, Source};
-use crate::model::{Change, Failure, Key, Kind, KindInfo, Object, Verdict, scan};
+use crate::model::{Change, Event, Failure, Key, Kind, KindInfo, Object, Verdict, scan};
 
 /// Whether an event may still be dropped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,7 +47,7 @@ pub fn route(
     moment: &mut dyn FnMut() -> Moment,
     view: &mut dyn View,
 ) -> Route {
-    let mut router = Router { program, source, change, moment, view, decisions: Vec::new() };
+    let mut router = Router { program, source, change, moment, view, decisions: Vec::new(), cut: None };
     let dropped = if screening == Screening::Screen { router.screen() } else { None };
     let end = dropped.unwrap_or_else(|| router.map());
     Route { decisions: router.decisions, end }
@@ -59,21 +60,33 @@ struct Router<'a> {
     moment: &'a mut dyn FnMut() -> Moment,
     view: &'a mut dyn View,
     decisions: Vec<Decision>,
+    /// The last cut that was made to compare the two states. The same policy is often asked next, and then maps too.
+    cut: Option<(&'a LoadedPolicy, Event)>,
 }
 
-impl Router<'_> {
+impl<'a> Router<'a> {
     fn ask(&mut self, policy: &LoadedPolicy, input: Input) -> Result<Answer, Failure> {
-        let decision = decide(&self.program.manifest.sources, policy, input, (self.moment)(), self.view);
+        let shown = self.cut.as_ref().filter(|(of, _)| std::ptr::eq(*of, policy)).map(|(_, event)| event);
+        let decision = decide_on(&self.program.manifest.sources, policy, input, shown, (self.moment)(), self.view);
         let answer = decision.answer.clone();
         self.decisions.push(decision);
         answer
     }
 
+    fn notices(&mut self, policy: &'a LoadedPolicy) -> bool {
+        let fields = policy.fields_of(&self.source.kind);
+        // A new version alone is no change, although such a policy is handed it.
+        if fields.has_version() || !matches!(self.change, Change::Updated(..)) {
+            return self.change.touches(fields);
+        }
+        let (_, shown) = self.cut.insert((policy, event(policy, &self.source.kind, self.change)));
+        shown.before != shown.after
+    }
+
     fn screen(&mut self) -> Option<RouteEnd> {
         let Self { program, source, change, .. } = *self;
-        let notices = |policy: &LoadedPolicy| change.touches(policy.fields_of(&source.kind));
         for predicate in source.predicates.iter().map(|name| &program.policies[name]) {
-            if !notices(predicate) {
+            if !self.notices(predicate) {
                 return Some(RouteEnd::Unchanged { policy: predicate.name.clone() });
             }
             let input = Input::Filter { kind: source.kind.clone(), change: change.clone() };
@@ -85,8 +98,8 @@ impl Router<'_> {
         let mapper = source.mapper.as_ref().map(|name| &program.policies[name]);
         let controller = |object: Option<&'_ Object>| object.and_then(Object::controller).map(str::to_owned);
         let matters = !source.predicates.is_empty()
-            || notices(program.reconciler())
-            || mapper.map_or_else(|| controller(change.before()) != controller(change.after()), notices);
+            || self.notices(program.reconciler())
+            || mapper.map_or_else(|| controller(change.before()) != controller(change.after()), |it| self.notices(it));
         if matters {
             return None;
         }

@@ -3,7 +3,8 @@
 //! Most plans touch few of the objects that were read, so each index is made when it is first asked.
 
 use std::cell::OnceCell;
-use std::collections::HashMap;
+
+use foldhash::{HashMap, HashMapExt};
 
 use super::{Decision, Input, Read};
 use crate::model::{Key, Kind, Object, Target};

@@ -8,6 +8,7 @@ mod reader;
 mod search;
 mod walk;
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -32,6 +33,18 @@ pub fn decide(
     moment: Moment,
     view: &mut dyn View,
 ) -> Decision {
+    decide_on(sources, policy, input, None, moment, view)
+}
+
+/// `shown` is the input's event as this policy is handed it, if the caller has that already.
+pub(super) fn decide_on(
+    sources: &[Source],
+    policy: &LoadedPolicy,
+    input: Input,
+    shown: Option<&Event>,
+    moment: Moment,
+    view: &mut dyn View,
+) -> Decision {
     let (subject, attempt) = match &input {
         Input::Reconcile { object, attempt, .. } => (object.as_ref(), attempt),
         _ => (None, &Attempt::default()),
@@ -40,7 +53,7 @@ pub fn decide(
         let started = Instant::now();
         let searches = Searches::new(CallReader::new(sources, policy, view, subject));
         let mut session = Session { searches, moment, attempt, random_bytes: 0, logs: Vec::new(), log_lines: 0 };
-        let answer = session.ask(&input);
+        let answer = session.ask(&input, shown);
         let Session { searches, logs, random_bytes, .. } = session;
         (answer, searches.reader.into_reads(), logs, random_bytes > 0, started.elapsed())
     });
@@ -49,7 +62,7 @@ pub fn decide(
     Decision { policy: policy.name.clone(), input, moment, used_random, reads, logs, answer, took, memory }
 }
 
-fn event(policy: &LoadedPolicy, kind: &Kind, change: &Change) -> Event {
+pub(super) fn event(policy: &LoadedPolicy, kind: &Kind, change: &Change) -> Event {
     let show = |object: &Object| object.show(policy.fields_of(kind));
     let key = change.object().key().clone();
     Event { kind: kind.clone(), key, before: change.before().map(show), after: change.after().map(show) }
@@ -75,25 +88,26 @@ struct Session<'a> {
 }
 
 impl Session<'_> {
-    fn ask(&mut self, input: &Input) -> Result<Answer, Failure> {
+    fn ask(&mut self, input: &Input, shown: Option<&Event>) -> Result<Answer, Failure> {
         let policy = self.searches.reader.policy;
-        let shown = match input {
+        let show = |kind, change| shown.map_or_else(|| Cow::Owned(event(policy, kind, change)), Cow::Borrowed);
+        let bytes = match input {
             Input::Filter { change, .. } | Input::Keys { change, .. } => shown_bytes(change),
             Input::Reconcile { object, .. } => object.as_ref().map_or(0, |(_, object)| object.content().len()),
             // The request is held before any call, within a limit of its own.
             Input::Review(_) => 0,
         };
-        scheduler::charge(shown)?;
+        scheduler::charge(bytes)?;
         let answer = match input {
-            Input::Filter { kind, change } => Answer::Verdict(policy.code.filter(&event(policy, kind, change), self)?),
-            Input::Keys { kind, change } => bounded_keys(policy.code.keys(&event(policy, kind, change), self)?)?,
+            Input::Filter { kind, change } => Answer::Verdict(policy.code.filter(&show(kind, change), self)?),
+            Input::Keys { kind, change } => bounded_keys(policy.code.keys(&show(kind, change), self)?)?,
             Input::Reconcile { key, object, .. } => {
                 let object = object.as_ref().map(|(kind, object)| object.show(policy.fields_of(kind)));
                 Answer::Plan(policy.code.reconcile(key, object.as_deref(), self)?)
             }
             Input::Review(review) => Answer::Reply(policy.code.review(review, self)?),
         };
-        scheduler::refund(shown);
+        scheduler::refund(bytes);
         if matches!(&answer, Answer::Plan(plan) if !plan.actions.is_empty()) {
             let reader = &mut self.searches.reader;
             reader.end_loans();

@@ -102,6 +102,10 @@ impl Fields {
         path.0.iter().try_fold(self, |fields, name| fields.below(name)).is_some_and(|fields| *fields == Self::All)
     }
 
+    pub fn has_version(&self) -> bool {
+        self.below("metadata").and_then(|metadata| metadata.below("resourceVersion")).is_some()
+    }
+
     /// Whether the API server's metadata-only form of an object holds all of these.
     pub fn only_metadata(&self) -> bool {
         let in_metadata = |name: &str| matches!(name, "apiVersion" | "kind" | "metadata");

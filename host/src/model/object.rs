@@ -129,9 +129,8 @@ impl Object {
 
     /// The JSON text that a policy with these needs is handed.
     pub fn show(&self, fields: &Fields) -> String {
-        let wants_version = fields.below("metadata").and_then(|metadata| metadata.below("resourceVersion")).is_some();
         // Only text that is no JSON cannot be cut. Its reader is to find that out, and not take it for empty.
-        if !wants_version || matches!(&self.0.version, ResourceVersion::Opaque(text) if text.is_empty()) {
+        if !fields.has_version() || matches!(&self.0.version, ResourceVersion::Opaque(text) if text.is_empty()) {
             return fields.project(self.content()).unwrap_or_else(|| self.content().to_owned());
         }
         let (head, tail) = self.content().split_at(self.0.metadata as usize);

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use wasmtime::component::Instance;
 use wasmtime::{Engine, Store};
 
 use super::fallback::Fallback;
@@ -11,6 +10,7 @@ use super::slots::{Permit, Slots};
 use super::spares::Spares;
 use super::state::StoreState;
 use super::ticker::Ticker;
+use super::v1::Functions;
 use crate::scheduler::{Evict, Idle};
 
 pub struct Machine {
@@ -40,7 +40,7 @@ impl Evict for Machine {
 pub struct Sandbox {
     pub store: Store<StoreState>,
     /// Once it is configured.
-    pub instance: Option<Instance>,
+    pub functions: Option<Functions>,
     /// The state that it goes back to after a call, or why it has none.
     pub point: Result<Point, Fallback>,
     /// After the store, which must give its slots back first.

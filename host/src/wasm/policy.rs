@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use wasmtime::Store;
-use wasmtime::component::{ComponentExportIndex, ComponentNamedList, Instance, Lift, Lower};
+use wasmtime::component::{ComponentNamedList, Instance, Lift, Lower, TypedFunc};
 
 use super::code::Code;
 use super::error::StartError;
@@ -17,6 +17,7 @@ use super::machine::Sandbox;
 use super::questions::Setup;
 use super::spares::Spares;
 use super::state::{Limits, StoreState, clip, read_at_start};
+use super::v1::Functions;
 use super::v1::dispatch::{self, Arguments};
 use super::{rewind, v1};
 use crate::model::{
@@ -75,7 +76,7 @@ impl Configured {
         let shadow = rewind::Shadow::of(self.code.dispatch.is_some());
         let overhead = if self.code.rewinding.is_ok() { shadow.bytes() } else { 0 };
         let store = StoreState::store(&machine.engine, self.limits, overhead);
-        Ok(Sandbox { store, instance: None, point: Err(Fallback::Failed), permit, idle: Idle::default() })
+        Ok(Sandbox { store, functions: None, point: Err(Fallback::Failed), permit, idle: Idle::default() })
     }
 
     fn start(&self, store: &mut Store<StoreState>) -> wasmtime::Result<(Instance, String)> {
@@ -90,28 +91,27 @@ impl Configured {
         Ok((instance, answer.map_err(refusal)?))
     }
 
-    /// `None` where the module has an export for that role itself.
-    fn dispatcher(&self, role: Role) -> Option<&ComponentExportIndex> {
-        self.code.dispatch.as_ref().filter(|_| self.code.export(role).is_none())
-    }
-
-    fn export(&self, role: Role) -> Result<&ComponentExportIndex, Failure> {
-        self.code.export(role).ok_or_else(|| Failure::new(FailureKind::Invalid, format!("the module is no {role}")))
+    /// Whether the role is for the dispatcher, since the module has no export for it.
+    fn dispatches(&self, role: Role) -> Result<bool, Failure> {
+        match (self.code.export(role), self.code.dispatch) {
+            (None, None) => Err(Failure::new(FailureKind::Invalid, format!("the module is no {role}"))),
+            (export, _) => Ok(export.is_none()),
+        }
     }
 
     fn dispatch<T>(
         &self,
-        export: &ComponentExportIndex,
         Arguments { name, documents }: Arguments<'_>,
         host: &mut dyn Host,
         convert: fn(v1::Fallible<Vec<String>>) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
-        self.call(export, (name, Vec::from_iter(documents.iter().map(AsRef::<str>::as_ref))), host, convert)
+        let documents = Vec::from_iter(documents.iter().map(AsRef::<str>::as_ref));
+        self.call(|all| all.dispatch, (name, &documents[..]), host, convert)
     }
 
     fn call<Params, Raw, T>(
         &self,
-        export: &ComponentExportIndex,
+        function: impl FnOnce(&Functions) -> Option<TypedFunc<Params, Raw>>,
         params: Params,
         host: &mut dyn Host,
         convert: impl FnOnce(Raw) -> Result<T, Failure>,
@@ -125,9 +125,9 @@ impl Configured {
         scheduler::take_over(std::mem::take(&mut sandbox.idle));
         let _running = machine.ticker.run();
         let ask = |store: &mut Store<StoreState>| {
-            let instance = match sandbox.instance {
-                Some(instance) => instance,
-                None => {
+            let functions = match &mut sandbox.functions {
+                Some(functions) => functions,
+                unstarted => {
                     let instance = self.start(store)?.0;
                     if !self.limits.reuse {
                         sandbox.point = match &self.code.rewinding {
@@ -135,10 +135,11 @@ impl Configured {
                             Err(fallback) => Err(*fallback),
                         };
                     }
-                    *sandbox.instance.insert(instance)
+                    let export = |role| self.code.export(role);
+                    unstarted.insert(Functions::of(store, instance, self.code.dispatch.as_ref(), export)?)
                 }
             };
-            instance.get_typed_func::<Params, Raw>(&mut *store, export)?.call(store, params)
+            function(functions).expect("only a role that the module has is asked").call(store, params)
         };
         let raw = scheduler::with_room_to_hand_over(limits::RESULT_BYTES, |bytes| {
             sandbox.store.set_hostcall_fuel(bytes);
@@ -212,36 +213,37 @@ fn as_loaded(context: &str) -> String {
 
 impl Policy for Configured {
     fn filter(&self, event: &Event, host: &mut dyn Host) -> Result<Verdict, Failure> {
-        match self.dispatcher(Role::Predicate) {
-            Some(export) => self.dispatch(export, Arguments::of_event("filter", event), host, dispatch::verdict),
-            None => self.call(self.export(Role::Predicate)?, (v1::EventView::of(event),), host, v1::verdict),
+        if self.dispatches(Role::Predicate)? {
+            return self.dispatch(Arguments::of_event("filter", event), host, dispatch::verdict);
         }
+        self.call(|all| all.filter, (v1::EventView::of(event),), host, v1::verdict)
     }
 
     fn keys(&self, event: &Event, host: &mut dyn Host) -> Result<Vec<Key>, Failure> {
-        match self.dispatcher(Role::Mapper) {
-            Some(export) => self.dispatch(export, Arguments::of_event("keys", event), host, dispatch::keys),
-            None => self.call(self.export(Role::Mapper)?, (v1::EventView::of(event),), host, v1::keys),
+        if self.dispatches(Role::Mapper)? {
+            return self.dispatch(Arguments::of_event("keys", event), host, dispatch::keys);
         }
+        self.call(|all| all.keys, (v1::EventView::of(event),), host, v1::keys)
     }
 
     fn reconcile(&self, key: &Key, object: Option<&str>, host: &mut dyn Host) -> Result<Plan, Failure> {
-        match self.dispatcher(Role::Reconciler) {
-            Some(export) => self.dispatch(export, Arguments::of_key(key, object), host, dispatch::plan),
-            None => self.call(self.export(Role::Reconciler)?, (v1::KeyView::of(key), object), host, v1::plan),
+        if self.dispatches(Role::Reconciler)? {
+            return self.dispatch(Arguments::of_key(key, object), host, dispatch::plan);
         }
+        self.call(|all| all.reconcile, (v1::KeyView::of(key), object), host, v1::plan)
     }
 
     fn review(&self, review: &Review, host: &mut dyn Host) -> Result<Reply, Failure> {
-        if let Some(export) = self.dispatcher(review.role()) {
-            return self.dispatch(export, Arguments::of_review(review), host, dispatch::reply_to(review));
+        if self.dispatches(review.role())? {
+            return self.dispatch(Arguments::of_review(review), host, dispatch::reply_to(review));
         }
-        let export = self.export(review.role())?;
         match review {
-            Review::Validate(request) => self.call(export, (v1::RequestView::of(request),), host, v1::ruling),
-            Review::Mutate(request) => self.call(export, (v1::RequestView::of(request),), host, v1::mutation),
+            Review::Validate(request) => {
+                self.call(|all| all.validate, (v1::RequestView::of(request),), host, v1::ruling)
+            }
+            Review::Mutate(request) => self.call(|all| all.mutate, (v1::RequestView::of(request),), host, v1::mutation),
             Review::Convert { object, api_version, .. } => {
-                self.call(export, (&*object.to_string(), api_version.as_str()), host, v1::conversion)
+                self.call(|all| all.convert, (&*object.to_string(), api_version.as_str()), host, v1::conversion)
             }
         }
     }

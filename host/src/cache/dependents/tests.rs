@@ -21,7 +21,7 @@ fn woken(dependents: &Dependents<u32>, change: Change) -> Vec<u32> {
 
 /// How many reads the object's arrival goes through, one by one.
 fn looked_at(dependents: &Dependents<u32>, object: &Object) -> usize {
-    let terms = dependents.terms(&Kind::pod(), Some(object));
+    let (_, terms) = dependents.terms(&Kind::pod(), &Change::Created(object.clone()));
     terms.iter().flat_map(|term| under(&dependents.plain, *term)).count() + dependents.sieve.looked_at(&terms, object)
 }
 
@@ -55,7 +55,7 @@ fn an_event_looks_only_at_the_readers_that_it_wakes() {
             json!({"namespace": "a", "labels": format!("app in (app-{id}, canary-{id})")}),
             json!({"fields": [["spec.node", format!("node-{id}")]]}),
         ] {
-            dependents.add_find(&id, &Kind::pod(), &query(text));
+            dependents.add_find(&id, &[&Kind::pod()], &query(text));
         }
     }
     let metadata = json!({"labels": {"app": "app-2"}, "ownerReferences": [{"uid": "owner-3"}, {"uid": "owner-4"}]});
@@ -65,15 +65,27 @@ fn an_event_looks_only_at_the_readers_that_it_wakes() {
 }
 
 #[test]
+fn a_question_to_several_kinds_is_kept_once_and_wakes_for_each_of_them_alone() {
+    let (mut dependents, kinds) = (Dependents::default(), [Kind::pod(), Kind::service(), Kind::new("v1", "Secret")]);
+    for id in 0..3 {
+        dependents.add_find(&id, &[&kinds[0], &kinds[1]], &query(json!({"ownerUid": "o"})));
+    }
+    assert_eq!(dependents.plain.len(), 3);
+    let child = Change::Created(pod("a/x", json!({"ownerReferences": [{"uid": "o"}]}), json!({})));
+    let others = kinds.map(|kind| Vec::from_iter(dependents.others_woken_by(&kind, &child, &Fields::All, &[1])));
+    assert_eq!(others, [vec![0, 2], vec![0, 2], vec![]]);
+}
+
+#[test]
 fn a_numbered_name_reaches_its_own_reader_alone_whatever_the_selectors() {
     let mut dependents = Dependents::default();
     for id in 0..1000 {
         let (prefix, labels) = (format!("data-db{id}-"), format!("!own-{id},shared in (a,b)"));
         let text = json!({"namespace": "a", "namePrefix": prefix, "numbered": true, "labels": labels});
-        dependents.add_find(&id, &Kind::pod(), &query(text));
+        dependents.add_find(&id, &[&Kind::pod()], &query(text));
     }
     let named = |key| pod(key, json!({"labels": {"shared": "a"}}), json!({}));
-    assert_eq!((dependents.shapes.len(), looked_at(&dependents, &named("a/data-db7-17"))), (3, 1));
+    assert_eq!((dependents.slots.len(), looked_at(&dependents, &named("a/data-db7-17"))), (3, 1));
     assert_eq!(woken(&dependents, Change::Created(named("a/data-db7-17"))), [7]);
     assert!(woken(&dependents, Change::Created(named("a/data-db7-internal-0"))).is_empty());
 }
@@ -96,9 +108,9 @@ fn readers_that_differ_by_more_than_equalities_are_not_looked_at_one_by_one() {
         let mut dependents = Dependents::default();
         for id in (0..1000).rev() {
             let labels = selector(id, if id == 7 { "db" } else { "web" });
-            dependents.add_find(&id, &Kind::pod(), &query(json!({"namespace": "a", "labels": labels})));
+            dependents.add_find(&id, &[&Kind::pod()], &query(json!({"namespace": "a", "labels": labels})));
         }
-        assert!(dependents.shapes.len() <= MOST_SHAPES + 1);
+        assert!(dependents.slots.len() <= MOST_SHAPES + 1);
         assert_eq!(looked_at(&dependents, &object), 1, "{}", selector(0, "web"));
         assert_eq!(woken(&dependents, Change::Created(object.clone())), [7]);
     }
@@ -108,8 +120,8 @@ fn readers_that_differ_by_more_than_equalities_are_not_looked_at_one_by_one() {
 fn past_every_bound_no_reader_is_missed_and_all_is_freed_in_the_end() {
     let mut dependents = Dependents::default();
     for number in 0..MOST_WEIGHT {
-        dependents.add_find(&0, &Kind::pod(), &query(json!({"labels": format!("own-{number}")})));
-        dependents.add_find(&(1 + number as u32), &Kind::pod(), &query(json!({"labels": format!("rank>{number}")})));
+        dependents.add_find(&0, &[&Kind::pod()], &query(json!({"labels": format!("own-{number}")})));
+        dependents.add_find(&(1 + number as u32), &[&Kind::pod()], &query(json!({"labels": format!("rank>{number}")})));
     }
     let labelled = |labels| pod("a/x", json!({"labels": labels}), json!({}));
     let last = MOST_WEIGHT - 1;
@@ -133,6 +145,8 @@ fn exactly_those_are_woken_whose_answer_would_differ() {
     let plain = ["", "app=a", "app=b", "app!=a", "app in (a,b)", "app in (b,c),tier=a", "tier", "!tier,app=c"];
     let odd = ["app notin (a,b),!other", "app=a,app=b", "rank>1", "rank<2,tier", "app,app in (a,b),rank,rank>0,tier"];
     let selectors = [&plain[..], &odd].concat();
+    let (pods, services) = (Kind::pod(), Kind::service());
+    let kind_lists = [vec![&pods], vec![&services, &pods], vec![&services]];
     for seed in 0..100 {
         let dice = &mut StdRng::seed_from_u64(seed);
         let (mut dependents, mut asked) = (Dependents::default(), Vec::<(u32, Query)>::new());
@@ -151,8 +165,11 @@ fn exactly_those_are_woken_whose_answer_would_differ() {
                     "numbered": dice.random_bool(0.3),
                     "fields": Vec::from_iter(dice.random_bool(0.3).then(|| ["spec.node", any(dice, &["m", "n"])])),
                 }));
-                dependents.add_find(&id, &Kind::pod(), &query);
-                asked.push((id, query));
+                let kinds = kind_lists.choose(dice).unwrap();
+                dependents.add_find(&id, kinds, &query);
+                if kinds.contains(&&pods) {
+                    asked.push((id, query));
+                }
             }
             let key = any(dice, &["a/x", "b/x", "a/x-1", "a/x-12", "a/x-y-1"]);
             let [before, after] = [(); 2].map(|()| {
@@ -173,9 +190,6 @@ fn exactly_those_are_woken_whose_answer_would_differ() {
         }
         (0..8).for_each(|id| dependents.forget(&id));
         assert!(dependents.plain.is_empty() && dependents.sieve.is_empty());
-        assert!(
-            dependents.readers.iter().all(Option::is_none)
-                && dependents.shapes.iter().all(|(.., readers)| *readers == 0)
-        );
+        assert!(dependents.readers.iter().all(Option::is_none) && dependents.slots.iter().all(|slot| slot.reads == 0));
     }
 }

@@ -3,11 +3,11 @@
 //! The invariant: a namespace or an object whose Events are refused or hang uses up only what is its own. All that is
 //! shared is the room, of which it always leaves some, and the slots, which it holds only for a moment and in its turn.
 
-use std::collections::HashMap;
 use std::pin::pin;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use foldhash::{HashMap, HashMapExt};
 use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
 use tokio::time::{Instant, sleep, timeout};
 

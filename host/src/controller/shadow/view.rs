@@ -118,7 +118,7 @@ impl TrialView {
                 }
                 Read::Find { kind, query, .. } => {
                     let Ok(query) = Query::parse(query) else { continue };
-                    contender.docket.lock().reads.add_find(reader, kind, &query);
+                    contender.docket.lock().reads.add_find(reader, &[kind], &query);
                     let Ok(now) = self.find_now(kind, &query) else { continue };
                     now
                 }

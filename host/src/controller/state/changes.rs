@@ -104,7 +104,7 @@ impl State {
     }
 
     fn wake_readers(&mut self, kind: &Kind, change: &Change, now: Time) -> BTreeSet<Key> {
-        let keys = self.records.readers_of(kind, change, self.wiring.program.reconciler().fields_of(kind));
+        let keys = self.records.readers_of(kind, change, self.wiring.program.reconciler().fields_of(kind), &[]);
         for key in &keys {
             let cause = Cause::Read(Target::new(kind, change.object().key()));
             self.wake_for(key, cause, kind, change, now);
@@ -123,9 +123,9 @@ impl State {
     }
 
     /// The keys that have read the object of an event. A merged one stands for states that they may have seen too.
-    pub fn readers_of(&self, kind: &Kind, event: &Waiting) -> BTreeSet<Key> {
-        let readers =
-            |change: &Change| self.records.readers_of(kind, change, self.wiring.program.reconciler().fields_of(kind));
+    pub fn readers_of(&self, kind: &Kind, event: &Waiting, woken: &[Key]) -> BTreeSet<Key> {
+        let fields = self.wiring.program.reconciler().fields_of(kind);
+        let readers = |change: &Change| self.records.readers_of(kind, change, fields, woken);
         match (event.arrival, &event.change) {
             (Arrival::Merged, Change::Updated(before, after)) => {
                 let sides = [Change::Deleted(before.clone()), Change::Created(after.clone())];

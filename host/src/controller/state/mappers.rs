@@ -38,7 +38,7 @@ impl WaitingMappers {
                 Read::Get { kind, key, .. } => self.reads.add_get(&ticket, kind, key),
                 Read::Find { kind, query, .. } => {
                     if let Ok(query) = Query::parse(query) {
-                        self.reads.add_find(&ticket, kind, &query);
+                        self.reads.add_find(&ticket, &[kind], &query);
                     }
                 }
             }

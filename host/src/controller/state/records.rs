@@ -46,17 +46,20 @@ impl KeyRecords {
         self.reads.add_get(reader, kind, key);
     }
 
-    pub fn note_find(&mut self, reader: &Key, kind: &Kind, query: &Query) {
-        self.reads.add_find(reader, kind, query);
+    pub fn note_find(&mut self, reader: &Key, kinds: &[&Kind], query: &Query) {
+        if !kinds.is_empty() {
+            self.reads.add_find(reader, kinds, query);
+        }
     }
 
     pub fn forget_reads(&mut self, key: &Key) {
         self.reads.forget(key);
     }
 
-    /// The keys that would now be told something else, given that they are handed `fields`.
-    pub fn readers_of(&self, kind: &Kind, change: &Change, fields: &Fields) -> BTreeSet<Key> {
-        self.reads.woken_by(kind, change, fields)
+    /// The keys that would now be told something else, given that they are handed `fields`. It leaves out those
+    /// that are `woken` anyway, which must be in order.
+    pub fn readers_of(&self, kind: &Kind, change: &Change, fields: &Fields, woken: &[Key]) -> BTreeSet<Key> {
+        self.reads.others_woken_by(kind, change, fields, woken)
     }
 
     pub fn refusals(&self, key: &Key) -> &[Refusal] {

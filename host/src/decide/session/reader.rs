@@ -1,8 +1,9 @@
 //! The reads of one call. Each is held to the manifest's grants and to the limits, and is noted once: a repeated
 //! question gets its first answer, so a call sees nothing change under it and can be replayed.
 
-use std::collections::HashMap;
 use std::sync::Arc;
+
+use foldhash::HashMap;
 
 use crate::decide::{Read, ungranted};
 use crate::manifest::{LoadedPolicy, Source};
@@ -25,6 +26,10 @@ pub trait View: Send {
     fn get(&mut self, kind: &Kind, key: &Key) -> Result<Option<Object>, Failure>;
     /// In key order.
     fn find(&mut self, kind: &Kind, query: &Query) -> Result<Vec<Object>, Failure>;
+    /// The same for each of several kinds, which a view may answer and track more cheaply than one by one.
+    fn find_each(&mut self, kinds: &[&Kind], query: &Query) -> Result<Vec<Vec<Object>>, Failure> {
+        kinds.iter().map(|kind| self.find(kind, query)).collect()
+    }
     /// The policy has answered, and further questions come from the check of its plan.
     fn begin_check(&mut self) {}
 }
@@ -38,7 +43,7 @@ pub(super) struct CallReader<'a> {
     reads: Vec<Read>,
     /// Indexes into `reads`.
     gets: HashMap<Target, usize>,
-    finds: HashMap<(Kind, QueryText), usize>,
+    finds: HashMap<Arc<QueryText>, Vec<usize>>,
     questions: usize,
     bytes: usize,
     /// Memory for the answer to the last question, which is gone by the next.
@@ -90,34 +95,54 @@ impl<'a> CallReader<'a> {
     }
 
     pub fn find(&mut self, kind: &Kind, text: QueryText) -> Result<Vec<Object>, SearchError> {
-        let text = self.scoped(kind, text);
-        self.permit(kind, text.namespace.as_deref(), true)?;
-        let question = (kind.clone(), text);
-        if let Some(&read) = self.finds.get(&question) {
-            self.lend(WORKING_BYTES_PER_OBJECT * self.reads[read].objects().len())?;
-            return Ok(self.reads[read].objects().to_vec());
+        Ok(self.find_each(&[kind], self.scoped(kind, text))?.remove(0))
+    }
+
+    /// An answer for each kind. The query must be `scoped` for all of them.
+    pub fn find_each(&mut self, kinds: &[&Kind], text: QueryText) -> Result<Vec<Vec<Object>>, SearchError> {
+        for kind in kinds {
+            self.permit(kind, text.namespace.as_deref(), true)?;
         }
-        let text = &question.1;
-        let objects = self.view.find(kind, &self.parse(kind, text)?)?;
-        let labels = text.labels.as_ref().map_or(0, String::len);
-        self.charge_question(text.bytes_beside_labels() + labels + size_of_val(&*text.fields))?;
-        self.charge(size_of_val(&*objects))?;
-        self.lend(WORKING_BYTES_PER_OBJECT * objects.len())?;
-        self.reads.push(Read::Find { kind: kind.clone(), query: text.clone(), objects: objects.clone() });
-        self.finds.insert(question, self.reads.len() - 1);
-        Ok(objects)
+        let text = Arc::new(text);
+        let mut answered = self.finds.get(&text).cloned().unwrap_or_default();
+        let is_new = |kind: &&Kind| answered.iter().all(|read| self.reads[*read].kind() != *kind);
+        let new = Vec::from_iter(kinds.iter().copied().filter(is_new));
+        if !new.is_empty() {
+            let query = self.parse(&new, &text)?;
+            let labels = text.labels.as_ref().map_or(0, String::len);
+            for (kind, objects) in new.iter().zip(self.view.find_each(&new, &query)?) {
+                self.charge_question(text.bytes_beside_labels() + labels + size_of_val(&*text.fields))?;
+                self.charge(size_of_val(&*objects))?;
+                answered.push(self.reads.len());
+                self.reads.push(Read::Find { kind: (*kind).clone(), query: text.clone(), objects });
+            }
+        }
+        let mut answers = Vec::with_capacity(kinds.len());
+        for kind in kinds {
+            let read = *answered.iter().find(|read| self.reads[**read].kind() == *kind).expect("each is answered");
+            self.lend(WORKING_BYTES_PER_OBJECT * self.reads[read].objects().len())?;
+            answers.push(self.reads[read].objects().to_vec());
+        }
+        self.finds.insert(text, answered);
+        Ok(answers)
+    }
+
+    pub fn is_namespaced(&self, kind: &Kind) -> bool {
+        self.view.kind_info(kind).namespaced
     }
 
     /// Drops a namespace that is empty, or that the kind's objects cannot have.
     pub fn scoped(&self, kind: &Kind, mut text: QueryText) -> QueryText {
-        text.namespace.take_if(|namespace| namespace.is_empty() || !self.view.kind_info(kind).namespaced);
+        text.namespace.take_if(|namespace| namespace.is_empty() || !self.is_namespaced(kind));
         text
     }
 
-    pub fn parse(&self, kind: &Kind, text: &QueryText) -> Result<Query, QueryError> {
+    pub fn parse(&self, kinds: &[&Kind], text: &QueryText) -> Result<Query, QueryError> {
         let query = Query::parse(text)?;
         for (path, _) in &query.fields {
-            self.require_needed(kind, path)?;
+            for kind in kinds {
+                self.require_needed(kind, path)?;
+            }
         }
         Ok(query)
     }

@@ -4,9 +4,10 @@
 //! what those read, with no lock held. So recordings, dependencies and the check of a plan know only `get` and `find`,
 //! and searches that differ only in the later steps see one state of the cluster.
 
-use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
+
+use foldhash::{HashMap, HashMapExt};
 
 use super::reader::CallReader;
 use super::walk;
@@ -75,7 +76,7 @@ impl<'a> Searches<'a> {
             (Some(_), Some(_)) => return Err(QueryError::TwoWalks.into()),
         };
         // The walk's reads are the dependency, and they wake the key only for a change in the policy's fields.
-        let query = self.reader.parse(kind, &self.reader.scoped(kind, search.query.clone()))?;
+        let query = self.reader.parse(&[kind], &self.reader.scoped(kind, search.query.clone()))?;
         if !query.labels.is_empty() {
             self.reader.require_needed(kind, &FieldPath::metadata("labels"))?;
         }

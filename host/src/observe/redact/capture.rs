@@ -221,7 +221,7 @@ impl<'a> Capture<'a> {
         let (kind, objects) = (read.kind(), read.objects().iter());
         let question = serde_json::to_value(match read {
             Read::Get { key, .. } => Question::Get(key.clone()),
-            Read::Find { query, .. } => Question::Find(query.clone()),
+            Read::Find { query, .. } => Question::Find((**query).clone()),
         })?;
         Ok(RecordedRead {
             api_version: kind.api_version.to_string(),

@@ -188,8 +188,8 @@ impl<'a> DecisionReport<'a> {
         self.raw.reads.iter().map(|read| {
             let (key, query) = match (read, read.objects()) {
                 (Read::Get { key, .. }, _) => (Some(key), None),
-                (Read::Find { query, .. }, [only]) => (Some(only.key()), Some(query)),
-                (Read::Find { query, .. }, _) => (None, Some(query)),
+                (Read::Find { query, .. }, [only]) => (Some(only.key()), Some(&**query)),
+                (Read::Find { query, .. }, _) => (None, Some(&**query)),
             };
             ReadReport { kind: read.kind(), key, found: read.objects().len(), query, secrets: self.secrets }
         })

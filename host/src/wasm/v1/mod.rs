@@ -3,6 +3,7 @@
 mod bindings;
 pub mod dispatch;
 mod exports;
+mod functions;
 mod imports;
 mod names;
 mod parser;
@@ -12,6 +13,7 @@ mod shown;
 mod views;
 
 pub use exports::{INTERFACE, PACKAGE, configure_export, dispatch_export, role_export};
+pub use functions::Functions;
 pub use imports::add_to_linker;
 pub use names::{oversized, short};
 pub use parser::{Parser, charge_actions, clipped, count_actions, numbered};

@@ -75,7 +75,7 @@ fn decision(program: &Program, input: Input, answer: Result<Answer, Failure>) ->
         used_random: false,
         reads: vec![
             Read::Get { kind: Kind::new("v1", "Secret"), key: Key::parse("shop/db"), object: secret },
-            Read::Find { kind: Kind::pod(), query, objects: Vec::new() },
+            Read::Find { kind: Kind::pod(), query: Arc::new(query), objects: Vec::new() },
         ],
         logs: vec![(Level::Info, PASSWORD.to_owned())],
         answer,
