@@ -128,7 +128,7 @@ pub(crate) fn quoted(text: &str) -> String {
 
 /// A list of values that are JSON already.
 pub(crate) fn list(items: impl IntoIterator<Item = String>) -> String {
-    format!("[{}]", Vec::from_iter(items).join(","))
+    ["[", &Vec::from_iter(items).join(","), "]"].concat()
 }
 
 /// Deserialises `json`, which stands at `path`. The error names the field, and for a `secret` it quotes no value.

@@ -1,6 +1,6 @@
 //! Questions about many objects, which the host answers itself or in pages.
 
-use crate::json::{list, quoted};
+use crate::json::{list, quoted, write_string};
 use crate::{Context, Filter, Follow, Key, Kind, Object, Query, Result};
 
 /// Pages double from the first size to the last, so that taking a few results is cheap and taking all is too.
@@ -110,24 +110,29 @@ impl<'a> Search<'a> {
 
     /// The keys alone.
     pub fn keys(&self) -> Result<Pages<'a, Key>> {
-        self.pages(|pages, limit| pages.cx.backend.keys(pages.kind, &pages.document, pages.next, limit))
+        let (cx, kind, document) = (self.cx, self.kind, self.document());
+        // So few keys never fill a page, so fewer than that are all, and need no count.
+        let first = cx.backend.keys(kind, &document, 0, FIRST_PAGE)?;
+        let next = first.len() as u32;
+        let count = if next < FIRST_PAGE { next } else { cx.backend.count(kind, &document)? };
+        let fetch: Fetch<Key> = |pages, limit| pages.cx.backend.keys(pages.kind, &pages.document, pages.next, limit);
+        Ok(Pages { cx, kind, document, fetch, page: first.into_iter(), next, count, limit: 2 * FIRST_PAGE })
     }
 
     /// The objects.
     pub fn objects(&self) -> Result<Pages<'a, Object>> {
-        self.pages(|pages, limit| pages.cx.backend.objects(pages.kind, &pages.document, pages.next, limit))
-    }
-
-    fn pages<T>(&self, fetch: Fetch<T>) -> Result<Pages<'a, T>> {
         let (cx, kind, document) = (self.cx, self.kind, self.document());
         let count = cx.backend.count(kind, &document)?;
+        let fetch: Fetch<Object> =
+            |pages, limit| pages.cx.backend.objects(pages.kind, &pages.document, pages.next, limit);
         Ok(Pages { cx, kind, document, fetch, page: Vec::new().into_iter(), next: 0, count, limit: FIRST_PAGE })
     }
 
     fn document(&self) -> String {
         let Query { namespace, labels, owner_uid, fields } = &self.query;
-        let fields = fields.iter().map(|(path, value)| list([quoted(path), quoted(value)]));
-        let mut document = format!(r#"{{"query":{{"fields":{}"#, list(fields));
+        let fields = list(fields.iter().map(|(path, value)| list([quoted(path), quoted(value)])));
+        let mut document = String::with_capacity(128 + self.walk.as_ref().map_or(0, String::len));
+        document.extend([r#"{"query":{"fields":"#, &fields]);
         let terms = [
             ("namespace", namespace.as_deref()),
             ("labels", labels.as_deref()),
@@ -159,13 +164,24 @@ fn texts(texts: impl IntoIterator<Item = impl Into<String>>) -> String {
 }
 
 fn walk(direction: &str, start: &Object, owners: &str, follow: Follow) -> String {
-    let [api_version, kind, name, uid] =
-        [start.kind().api_version(), start.kind().name(), start.name(), start.uid()].map(quoted);
-    let namespace = start.namespace().map_or("null".to_owned(), quoted);
-    let metadata = format!(r#"{{"namespace":{namespace},"name":{name},"uid":{uid},"ownerReferences":{owners}}}"#);
-    let object = format!(r#"{{"apiVersion":{api_version},"kind":{kind},"metadata":{metadata}}}"#);
+    let mut json = String::with_capacity(256 + owners.len());
+    json.extend(["\"", direction, r#"":{"object":{"#]);
+    for (before, text) in [
+        (r#""apiVersion":"#, Some(start.kind().api_version())),
+        (r#","kind":"#, Some(start.kind().name())),
+        (r#","metadata":{"namespace":"#, start.namespace()),
+        (r#","name":"#, Some(start.name())),
+        (r#","uid":"#, Some(start.uid())),
+    ] {
+        json.push_str(before);
+        match text {
+            Some(text) => write_string(&mut json, text),
+            None => json.push_str("null"),
+        }
+    }
     let follow = if follow == Follow::All { "all" } else { "controller" };
-    format!(r#""{direction}":{{"object":{object},"follow":"{follow}"}}"#)
+    json.extend([r#","ownerReferences":"#, owners, r#"}},"follow":""#, follow, r#""}"#]);
+    json
 }
 
 type Fetch<T> = fn(&Pages<'_, T>, u32) -> Result<Vec<T>>;
