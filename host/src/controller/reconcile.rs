@@ -167,22 +167,13 @@ fn unanswered(message: String) -> Failure {
     Failure::new(FailureKind::Unanswered, message)
 }
 
-/// A policy cannot wait for the API server. It is stopped at an uncached object, and run again once that is there.
 async fn decide(shared: &Arc<Shared>, key: &Key, input: Input, wiring: &Arc<Wiring>) -> Result<Planned, Failure> {
-    let moment = shared.environment.moment();
-    let mut view = CacheView::new(shared, wiring.clone(), Some(key.clone()));
-    loop {
+    let (view, moment) = (CacheView::new(shared, wiring.clone(), Some(key.clone())), shared.environment.moment());
+    let (shared, key, program) = (shared.clone(), key.clone(), wiring.program.clone());
+    let call = move |view: &mut CacheView| {
         // What it reads now is noted as it reads, and what it does not read no longer matters.
-        shared.state().records.forget_reads(key);
-        let (program, input) = (wiring.program.clone(), input.clone());
-        let work = move || (plan(&program, input, moment, &mut view), view);
-        let Some((planned, used)) = shared.blocking(work).await else {
-            return Err(Failure::new(FailureKind::Trap, "the host panicked in this call"));
-        };
-        if !used.is_waiting() {
-            return Ok(planned);
-        }
-        view = used;
-        view.fetch().await;
-    }
+        shared.state().records.forget_reads(&key);
+        plan(&program, input.clone(), moment, view)
+    };
+    view.ask(call).await
 }

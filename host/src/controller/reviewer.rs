@@ -10,7 +10,7 @@ use super::view::CacheView;
 use super::warn::public_cause;
 use super::wiring::Wiring;
 use crate::decide::{CheckedReply, review};
-use crate::model::{Failure, FailureKind, Review};
+use crate::model::{Failure, Review};
 
 pub struct Reviewer {
     pub wiring: Arc<Wiring>,
@@ -29,30 +29,19 @@ impl Reviewer {
     /// A failure goes to whoever sent the request, so it holds no Secret.
     pub async fn review(&self, policy: &str, question: Review) -> Result<CheckedReply, Failure> {
         let (question, moment) = (Arc::new(question), self.shared.environment.moment());
-        let mut view = CacheView::new(&self.shared, self.wiring.clone(), None);
-        loop {
-            let (shared, question, policy) = (self.shared.clone(), question.clone(), policy.to_owned());
-            let work = move || {
-                let wiring = view.wiring.clone();
-                let program = &*wiring.program;
-                let reviewed =
-                    review(&program.manifest.sources, &program.policies[&policy], &question, moment, &mut view);
-                if view.is_waiting() {
-                    return Err(Box::new(view));
-                }
+        let (shared, wiring, policy) = (self.shared.clone(), self.wiring.clone(), policy.to_owned());
+        let call = move |view: &mut CacheView| {
+            let program = &*wiring.program;
+            let reviewed = review(&program.manifest.sources, &program.policies[&policy], &question, moment, view);
+            if !view.is_waiting() {
                 for observer in &shared.observers {
                     observer.reviewed(program, &reviewed);
                 }
-                Ok(reviewed.checked.map_err(|Failure { kind, message }| {
-                    Failure::new(kind, public_cause(&shared, &wiring, &[reviewed.decision], message))
-                }))
-            };
-            match self.shared.blocking(work).await {
-                Some(Ok(checked)) => return checked,
-                Some(Err(waiting)) => view = *waiting,
-                None => return Err(Failure::new(FailureKind::Trap, "the host panicked in this call")),
             }
-            view.fetch().await;
-        }
+            reviewed.checked.map_err(|Failure { kind, message }| {
+                Failure::new(kind, public_cause(&shared, &wiring, &[reviewed.decision], message))
+            })
+        };
+        CacheView::new(&self.shared, self.wiring.clone(), None).ask(call).await?
     }
 }

@@ -7,12 +7,12 @@ use std::sync::Arc;
 use super::queue::{Arrival, Cause, Waiting};
 use super::report::Routed;
 use super::shared::Shared;
-use super::view::CacheView;
+use super::view::{CacheView, panicked};
 use super::warn::{public_cause, warn};
 use super::wiring::Wiring;
 use crate::decide::{Read, Route, RouteEnd, Screening, route};
 use crate::manifest::{Section, Source};
-use crate::model::{Change, Failure, FailureKind, Key, Object, Query, Role, Target};
+use crate::model::{Change, Key, Object, Query, Role, Target};
 use crate::scheduler;
 
 /// A job ends after this many, so that a stop need not wait for a long backlog.
@@ -56,10 +56,8 @@ fn route_batch(shared: &Arc<Shared>, mut suspended: Option<Suspended>) -> Option
         let screening = screening(source, &event);
         let ask = || route(program, source, &event.change, screening, &mut || shared.environment.moment(), &mut view);
         // The event has left the inbox, so a panic would lose it.
-        let route = catch_unwind(AssertUnwindSafe(ask)).unwrap_or_else(|_| Route {
-            decisions: Vec::new(),
-            end: RouteEnd::Failed(Failure::new(FailureKind::Trap, "the host panicked in this call")),
-        });
+        let route = catch_unwind(AssertUnwindSafe(ask))
+            .unwrap_or_else(|_| Route { decisions: Vec::new(), end: RouteEnd::Failed(panicked()) });
         if view.is_waiting() {
             return Some((event, view));
         }

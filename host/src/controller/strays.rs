@@ -174,22 +174,13 @@ async fn would_remove(shared: &Arc<Shared>, target: &Target, finalizer: &str) ->
     let Some(object) = shared.environment.fetch(target).await? else { return Ok(false) };
     let (object, attempt) = (Some((target.kind.clone(), object)), Attempt { released: true, ..Attempt::default() });
     let (input, moment) = (Input::Reconcile { key: target.key.clone(), object, attempt }, shared.environment.moment());
-    let mut view = CacheView::new(shared, wiring.clone(), None);
-    loop {
-        let (program, input, finalizer) = (wiring.program.clone(), input.clone(), finalizer.to_owned());
-        let ask = move || {
-            let is_removal =
-                |action: &Action| matches!(action, Action::RemoveFinalizer { name, .. } if *name == finalizer);
-            let answer = plan(&program, input, moment, &mut view).decision.answer;
-            (matches!(answer, Ok(Answer::Plan(plan)) if plan.actions.iter().any(is_removal)), view)
-        };
-        let Some((removes, used)) = shared.blocking(ask).await else { return Ok(false) };
-        if !used.is_waiting() {
-            return Ok(removes);
-        }
-        view = used;
-        view.fetch().await;
-    }
+    let (program, finalizer) = (wiring.program.clone(), finalizer.to_owned());
+    let removes = move |view: &mut CacheView| {
+        let is_removal = |action: &Action| matches!(action, Action::RemoveFinalizer { name, .. } if *name == finalizer);
+        let answer = plan(&program, input.clone(), moment, view).decision.answer;
+        matches!(answer, Ok(Answer::Plan(plan)) if plan.actions.iter().any(is_removal))
+    };
+    Ok(CacheView::new(shared, wiring, None).ask(removes).await == Ok(true))
 }
 
 /// Warns of each named object that is still stranded. The cache may lack one only because its watch is late.

@@ -42,9 +42,31 @@ impl CacheView {
         self.fetched.insert(target, result);
     }
 
+    /// Makes a call off the thread of the watches. A policy cannot wait for the API server, so it is stopped at an
+    /// uncached object, and the call is made again once that is there.
+    pub async fn ask<T: Send + 'static>(
+        mut self,
+        mut call: impl FnMut(&mut Self) -> T + Send + 'static,
+    ) -> Result<T, Failure> {
+        let shared = self.shared.clone();
+        loop {
+            let work = move || (Some(call(&mut self)).filter(|_| !self.is_waiting()), self, call);
+            match shared.blocking(work).await {
+                Some((Some(answer), ..)) => return Ok(answer),
+                Some((None, view, again)) => (self, call) = (view, again),
+                None => return Err(panicked()),
+            }
+            self.fetch().await;
+        }
+    }
+
     fn tracker(&self, kind: &Kind) -> Option<&Key> {
         self.reader.as_ref().filter(|_| self.wiring.program.manifest.tracks(kind))
     }
+}
+
+pub(super) fn panicked() -> Failure {
+    Failure::new(FailureKind::Trap, "the host panicked in this call")
 }
 
 impl View for CacheView {

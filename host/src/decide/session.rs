@@ -129,11 +129,7 @@ impl Host for Session<'_> {
     }
 
     fn find(&mut self, kind: &Kind, query: &QueryText) -> Result<Result<Vec<String>, String>, Failure> {
-        let reader = &mut self.searches.reader;
-        let fields = reader.policy.fields_of(kind);
-        let found = reader.find(kind, query.clone());
-        let shown = |objects: Vec<Object>| objects.iter().map(|object| Ok(reader.hand_over(object, fields)?)).collect();
-        SearchError::part(found.and_then(shown))
+        Shown::texts(self.find_shown(kind, query)?)
     }
 
     fn find_shown(&mut self, kind: &Kind, query: &QueryText) -> Result<Result<Vec<Shown>, String>, Failure> {
