@@ -186,11 +186,11 @@ impl Controller {
 
     /// The next thing to do now: one routing job at a time, and as many reconciles as there are workers.
     pub fn next_job(&self) -> Option<Job> {
-        let turn = match self.shared.state().next_work(self.now())? {
-            Work::Route => None,
-            Work::Reconcile(turn) => Some(turn),
+        let (turn, may_pause) = match self.shared.state().next_work(self.now())? {
+            Work::Route { may_pause } => (None, may_pause),
+            Work::Reconcile(turn) => (Some(turn), false),
         };
-        Some(Job { shared: self.shared.clone(), turn, concluded: false })
+        Some(Job { shared: self.shared.clone(), turn, may_pause, concluded: false })
     }
 
     /// Lets its candidates decide some of what waits for them, and says whether anything did. It is no job: nothing
@@ -269,6 +269,8 @@ pub struct Job {
     shared: Arc<Shared>,
     /// `None` routes events.
     turn: Option<Turn>,
+    /// It routes a stream of events, and would find more of them a moment later.
+    pub may_pause: bool,
     concluded: bool,
 }
 

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::task::JoinSet;
-use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -16,8 +15,8 @@ use crate::controller::Controller;
 /// Events are not worth keeping a successor waiting for longer.
 const EVENTS_PATIENCE: Duration = Duration::from_secs(2);
 
-/// In a stream of events, waking a thread for each costs more than routing it. A lone event does not wait.
-const ROUTING_INTERVAL: Duration = Duration::from_millis(1);
+/// In a stream of events, a job for each costs more than routing it.
+const ROUTING_PAUSE: Duration = Duration::from_millis(1);
 
 pub(super) struct Driver {
     pub controller: Arc<Controller>,
@@ -76,21 +75,15 @@ async fn drive(controller: Arc<Controller>, environment: Arc<ClusterEnvironment>
     let ClusterEnvironment { term, started, nudged, .. } = &*environment;
     // Not among the jobs, so that a stop does not wait for a candidate.
     let _comparing = AbortOnDropHandle::new(tokio::spawn(compare(controller.clone(), environment.clone())));
-    let (mut jobs, mut route_at) = (JoinSet::new(), Instant::now());
+    let mut jobs = JoinSet::new();
     loop {
         while jobs.try_join_next().is_some() {}
         while term.holds()
             && let Some(job) = controller.next_job()
         {
-            let now = Instant::now();
-            let mut start = now;
-            if job.key().is_none() {
-                start = route_at.max(now);
-                route_at = start + ROUTING_INTERVAL;
-            }
             jobs.spawn(async move {
-                if start > now {
-                    tokio::time::sleep_until(start).await;
+                if job.may_pause {
+                    tokio::time::sleep(ROUTING_PAUSE).await;
                 }
                 job.run().await;
             });

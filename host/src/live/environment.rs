@@ -21,7 +21,7 @@ use crate::manifest::parse_bytes;
 use crate::model::{
     ApiError, CallHandle, Finalized, Kind, KindInfo, Notice, Object, Progress, Target, Time, Write, Written,
 };
-use crate::scheduler::{Runner, SCHEDULER};
+use crate::scheduler::Runner;
 
 /// What the flags allow every controller.
 #[derive(Clone, Copy)]
@@ -62,6 +62,7 @@ impl ClusterEnvironment {
         discovery: Arc<Discovery>,
         term: &Term,
         Permissions { dry_run, loopback_calls }: Permissions,
+        runner: Runner,
     ) -> (Arc<Self>, impl Future<Output = ()> + use<>) {
         let (api, guard) = (api.during(term), term.clone());
         let (notifier, sending) = Notifier::new(api.clone());
@@ -73,7 +74,7 @@ impl ClusterEnvironment {
             nudged: Notify::new(),
             candidates_nudged: Notify::new(),
             name: name.to_owned(),
-            runner: Runner::new(&SCHEDULER),
+            runner,
             aside: Aside::default(),
             sweeps: SweepRequests::default(),
             api,

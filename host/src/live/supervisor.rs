@@ -33,6 +33,7 @@ use crate::manifest::load::LoadOptions;
 use crate::manifest::{Manifest, Program, tenant_of};
 use crate::observe::{Member, Observability, Snapshot};
 use crate::scheduler::thread_time;
+use crate::scheduler::{Runner, SCHEDULER};
 
 /// For what depends on time alone.
 const TICK: Duration = Duration::from_secs(1);
@@ -255,7 +256,8 @@ impl Supervisor {
             let (api, discovery) = (self.watches.api(service_account).ok()?, self.watches.discovery.clone());
             let (observers, reads_only) =
                 (self.observability.observers(name), Permissions { dry_run: true, ..self.permissions });
-            let (environment, _) = ClusterEnvironment::new(name, &api, discovery, &Term::endless(), reads_only);
+            let (term, runner) = (Term::endless(), Runner::urgent(&SCHEDULER));
+            let (environment, _) = ClusterEnvironment::new(name, &api, discovery, &term, reads_only, runner);
             Some(Reviewer::new(wiring, environment, observers))
         });
         roster.publish(snapshot);
@@ -474,7 +476,8 @@ impl Supervisor {
     fn start(&mut self, wiring: &Arc<Wiring>, term: &Term, is_split: bool) -> Result<Driver, ConnectError> {
         let manifest = &wiring.program.manifest;
         let (api, discovery) = (self.watches.api(&manifest.service_account)?, self.watches.discovery.clone());
-        let (environment, events) = ClusterEnvironment::new(&manifest.name, &api, discovery, term, self.permissions);
+        let (environment, events) =
+            ClusterEnvironment::new(&manifest.name, &api, discovery, term, self.permissions, Runner::new(&SCHEDULER));
         tracing::info!(controller = manifest.name, "started");
         let observers = self.observability.observers(&manifest.name);
         let start = if is_split { Controller::start_sharded } else { Controller::start };

@@ -54,7 +54,7 @@ pub struct Walk {
 }
 
 fn object_and_kind<'de, D: Deserializer<'de>>(deserializer: D) -> Result<(Kind, Object), D::Error> {
-    let raw = Box::<RawValue>::deserialize(deserializer)?;
+    let raw = <&RawValue>::deserialize(deserializer)?;
     let text = raw.get();
     // With no escapes it is as the API server would write it, and needs no tree.
     if !text.contains('\\')

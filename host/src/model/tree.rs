@@ -3,7 +3,7 @@
 //! Dropping, cloning, comparing and printing a tree all recurse, and the API server stores objects that are 10,000
 //! levels deep. So no tree that is made from a user's or a policy's text is deeper than `limits::JSON_DEPTH`.
 
-use serde::de::{DeserializeOwned, Error};
+use serde::de::{Deserialize, Error};
 use serde_json::{Map, Value};
 
 use super::scan::{self, Scanner};
@@ -17,7 +17,7 @@ const RESERVED_NAME: &str = "$serde_json::private::RawValue";
 pub struct Unreadable;
 
 /// For text that a policy or a user wrote, in place of `serde_json::from_str`.
-pub fn parse<T: DeserializeOwned>(text: &str) -> serde_json::Result<T> {
+pub fn parse<'a, T: Deserialize<'a>>(text: &'a str) -> serde_json::Result<T> {
     if has_reserved_name(text) {
         return Err(Error::custom(format_args!("unknown field `{RESERVED_NAME}`, which is a reserved name")));
     }

@@ -54,6 +54,12 @@ pub struct Lanes<W> {
     last_met: Option<Instant>,
     /// No job starts in place until then.
     runtime_owed_until: Option<Instant>,
+    /// The part of that which is for a job that was not brief.
+    amends_until: Option<Instant>,
+    /// When the runtime was last found to have had its turn.
+    repaid_at: Option<Instant>,
+    /// The controller of the latest job, and when one of another last arrived.
+    latest: Option<(Share, Option<Instant>)>,
     serial: u64,
 }
 
@@ -83,9 +89,20 @@ impl<W> Account<W> {
 
 impl<W> Lanes<W> {
     pub fn new(cores: usize) -> Self {
-        let (accounts, running) = (BTreeMap::new(), Vec::new());
-        let (idle_since, last_met, runtime_owed_until) = (None, None, None);
-        Self { cores, accounts, running, threads: 0, clock: LEAD, idle_since, last_met, runtime_owed_until, serial: 0 }
+        Self {
+            cores,
+            accounts: BTreeMap::new(),
+            running: Vec::new(),
+            threads: 0,
+            clock: LEAD,
+            idle_since: None,
+            last_met: None,
+            runtime_owed_until: None,
+            amends_until: None,
+            repaid_at: None,
+            latest: None,
+            serial: 0,
+        }
     }
 
     pub fn submit(&mut self, share: Share, work: W, now: Instant) -> Job {
@@ -94,7 +111,8 @@ impl<W> Lanes<W> {
         job
     }
 
-    /// A job that runs from now on, on the runtime's thread. `None` unless the fast lane would start it at once.
+    /// A job that runs from now on, on the runtime's thread. `None` unless the fast lane would start it at once, or
+    /// the controller has the host to itself.
     pub fn start_in_place(&mut self, share: Share, now: Instant) -> Option<Job> {
         if self.runtime_owed_until.is_some_and(|until| now < until) {
             return None;
@@ -102,7 +120,8 @@ impl<W> Lanes<W> {
         let job = self.arrive(share, now);
         self.account(share);
         let account = &self.accounts[&share];
-        let is_next = account.fresh.is_empty() && account.is_light(self.clock) && self.has_thread_for(account);
+        let is_first = account.is_light(self.clock) || self.is_alone(share, now);
+        let is_next = is_first && account.fresh.is_empty() && self.has_thread_for(account);
         if !is_next || self.taken(Lane::Fast, LONG, now) >= self.cores {
             return None;
         }
@@ -118,6 +137,27 @@ impl<W> Lanes<W> {
         let saved_since = now.checked_sub(time + IN_A_ROW).unwrap_or(now);
         let from = self.runtime_owed_until.map_or(saved_since, |until| until.max(saved_since));
         self.runtime_owed_until = Some(from + time + if was_brief { time } else { AMENDS * time });
+        if !was_brief {
+            self.amends_until = self.runtime_owed_until;
+        }
+    }
+
+    /// Whether the controller's next brief job could start in place after one turn of the runtime's other tasks.
+    pub fn may_yield(&self, share: Share, now: Instant) -> bool {
+        let is_owed = |until: Option<Instant>| until.is_some_and(|until| now < until);
+        is_owed(self.runtime_owed_until) && !is_owed(self.amends_until) && self.is_alone(share, now)
+    }
+
+    /// The runtime's other tasks have had a turn since that moment. Jobs that waited for the same turn share it.
+    pub fn yielded(&mut self, since: Instant, now: Instant) {
+        if self.repaid_at.is_none_or(|repaid| repaid < since) {
+            (self.runtime_owed_until, self.repaid_at) = (self.amends_until, Some(now));
+        }
+    }
+
+    fn is_alone(&self, share: Share, now: Instant) -> bool {
+        self.latest.is_some_and(|(latest, other)| latest == share && other.is_none_or(|other| other + ALONE <= now))
+            && self.accounts.iter().all(|(other, account)| *other == share || !account.is_busy())
     }
 
     fn taken(&self, lane: Lane, patience: Duration, now: Instant) -> usize {
@@ -133,6 +173,8 @@ impl<W> Lanes<W> {
         if self.accounts.iter().any(|(other, account)| *other != share && account.is_busy()) {
             self.last_met = Some(now);
         }
+        let other = self.latest.and_then(|(latest, other)| if latest == share { other } else { Some(now) });
+        self.latest = Some((share, other));
         self.serial += 1;
         Job { share, serial: self.serial }
     }

@@ -3,6 +3,9 @@
 //! The invariant: the runtime's other tasks never wait long for that. A job starts in place only if its controller is
 //! light, its last job was brief, and such jobs have had no more than half of the recent time. One that turns out long
 //! or large, or has to wait, keeps the thread, and the runtime moves to another: see `Turn::unhurried`.
+//!
+//! A controller that has the host to itself need not be light, and where the runtime is owed time, its brief jobs wait
+//! for one turn of the other tasks. So a flood of events stays on one core, and is read no faster than it is routed.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -21,11 +24,17 @@ pub struct Runner {
     scheduler: &'static Scheduler,
     share: Share,
     was_brief: Arc<AtomicBool>,
+    is_urgent: bool,
 }
 
 impl Runner {
     pub fn new(scheduler: &'static Scheduler) -> Self {
-        Self { scheduler, share: Share::unique(), was_brief: Arc::default() }
+        Self { scheduler, share: Share::unique(), was_brief: Arc::default(), is_urgent: false }
+    }
+
+    /// For jobs that a client waits for. They take another thread rather than wait for this one.
+    pub fn urgent(scheduler: &'static Scheduler) -> Self {
+        Self { is_urgent: true, ..Self::new(scheduler) }
     }
 
     /// Returns once the work has ended or panicked.
@@ -34,7 +43,7 @@ impl Runner {
         if self.was_brief.load(Ordering::Relaxed) && Handle::current().runtime_flavor() == RuntimeFlavor::MultiThread {
             // In a task of its own, or it would hold up whatever else its caller waits for, such as a deadline.
             let runner = self.clone();
-            match AbortOnDropHandle::new(tokio::spawn(async move { runner.try_in_place(work) })).await {
+            match AbortOnDropHandle::new(tokio::spawn(async move { runner.try_in_place(work).await })).await {
                 Ok(Some(untouched)) => work = untouched,
                 Ok(None) | Err(_) => return,
             }
@@ -44,7 +53,10 @@ impl Runner {
     }
 
     /// Hands the work back if it must go to another thread.
-    fn try_in_place(&self, work: Work) -> Option<Work> {
+    async fn try_in_place(&self, work: Work) -> Option<Work> {
+        if !self.is_urgent {
+            self.scheduler.yield_for_place(self.share).await;
+        }
         let Some(job) = self.scheduler.start_in_place(self.share) else { return Some(work) };
         self.scheduler.run_in_place(job, || self.take_turn(job, Place::Runtime, work));
         None

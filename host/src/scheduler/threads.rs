@@ -160,6 +160,18 @@ impl Scheduler {
         self.0.lock().lanes.start_in_place(share, Instant::now())
     }
 
+    /// Lets the runtime's other tasks have their turns, for as long as that spares the next job a thread.
+    pub(super) async fn yield_for_place(&self, share: Share) {
+        loop {
+            let since = Instant::now();
+            if !self.0.lock().lanes.may_yield(share, since) {
+                return;
+            }
+            tokio::task::yield_now().await;
+            self.0.lock().lanes.yielded(since, Instant::now());
+        }
+    }
+
     pub(super) fn run_in_place(&'static self, job: Job, task: impl FnOnce() -> Duration) {
         let spent = catch_unwind(AssertUnwindSafe(task)).unwrap_or(Duration::ZERO);
         let mut state = self.0.lock();

@@ -17,7 +17,7 @@ use crate::model::{Failure, FailureKind};
 
 /// The least time between two checkpoints that count.
 const SLICE: Duration = Duration::from_millis(4);
-/// A job that takes less processor time, and little memory, is brief.
+/// A job that takes less processor time, and little memory, is brief. So is one of such steps that can end after any.
 const BRIEF_JOB: Duration = Duration::from_millis(1);
 /// A job that has taken this much leaves the runtime's thread at its next checkpoint.
 const IN_PLACE: Duration = Duration::from_millis(2);
@@ -57,6 +57,8 @@ struct Turn {
     began: Duration,
     /// Whether a call has had more memory than a small one.
     was_large: bool,
+    /// How often it has offered to end.
+    steps: u32,
     /// The clock and the thread's processor time, at the last checkpoint.
     checked: (Instant, Duration),
     call: Call,
@@ -101,8 +103,8 @@ impl Scheduler {
         }
         let (began, call) = (thread_time(), Call::default());
         let checked = (Instant::now(), began);
-        let (was_large, hands_over_much) = (false, false);
-        TURN.set(Some(Turn { scheduler: self, job, place, began, was_large, checked, call, hands_over_much }));
+        let (was_large, steps, hands_over_much) = (false, 0, false);
+        TURN.set(Some(Turn { scheduler: self, job, place, began, was_large, steps, checked, call, hands_over_much }));
         let _end = End;
         work();
         with_turn(Turn::end).expect("the turn lasts as long as its work")
@@ -116,7 +118,7 @@ impl Turn {
         if self.place == Place::Runtime {
             self.scheduler.held_runtime(spent, spent < IN_PLACE);
         }
-        (time.saturating_sub(self.checked.1), spent < BRIEF_JOB && !self.was_large)
+        (time.saturating_sub(self.checked.1), spent < BRIEF_JOB * self.steps.max(1) && !self.was_large)
     }
 
     /// For a step that may wait, or after which the job goes on for long. No runtime is on this thread from then on.
@@ -258,6 +260,7 @@ pub fn give_way() {
 /// is about to be parked, and would hold its thread and that one's heap meanwhile.
 pub fn is_hurried() -> bool {
     let is_hurried = |turn: &mut Turn| {
+        turn.steps += 1;
         turn.has_held_runtime(BRIEF_JOB)
             || turn.checked.0.elapsed() >= SLICE * 3 / 4 && turn.scheduler.do_others_wait(turn.job.share)
     };

@@ -1,8 +1,11 @@
 //! Events that wait for predicates and mappers, so that a slow one stalls no watch.
 
 use std::collections::hash_map::Entry;
-use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
+use foldhash::HashMap;
+
+use super::burst::Inflow;
 use super::fairness::Fairness;
 use crate::model::{Backoff, Change, Key, Object, Time, digest};
 
@@ -119,7 +122,8 @@ impl Inbox {
 
     /// Whether so many events of its object wait that `push` may merge it.
     pub fn may_merge(&self, event: &Waiting) -> bool {
-        self.per_object.get(&event.id()).is_some_and(|(count, _)| *count >= KEPT_PER_OBJECT)
+        self.fresh.len() >= KEPT_PER_OBJECT
+            && self.per_object.get(&event.id()).is_some_and(|(count, _)| *count >= KEPT_PER_OBJECT)
     }
 
     /// Objects to route as creations when nothing fresh waits.
@@ -189,9 +193,9 @@ impl Inbox {
         Some(event)
     }
 
-    /// How many are from the watches, and not from a list.
-    pub fn fresh(&self) -> usize {
-        self.fresh.len()
+    /// Those from the watches, and not from a list.
+    pub fn inflow(&self) -> Inflow {
+        Inflow { arrived: self.taken + self.fresh.len(), waiting: self.fresh.len() }
     }
 
     /// How many could be routed now.

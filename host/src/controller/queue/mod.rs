@@ -12,6 +12,6 @@ mod keys;
 mod tests;
 
 pub use breaker::{Breaker, HotLoop, PASSES_ALLOWED, Pattern, Rival};
-pub use burst::Burst;
+pub use burst::{Burst, Inflow};
 pub use inbox::{Arrival, Inbox, Waiting};
 pub use keys::{Cause, Ending, Origin, Queue, QueueStats, Turn, Waits};

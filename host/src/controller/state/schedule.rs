@@ -17,7 +17,10 @@ use crate::model::{Key, Object, Time};
 const ATTRIBUTION_DELAY: Duration = Duration::from_millis(100);
 
 pub enum Work {
-    Route,
+    /// `may_pause` says that more events are likely to come within a moment.
+    Route {
+        may_pause: bool,
+    },
     Reconcile(Turn),
 }
 
@@ -84,6 +87,7 @@ impl Schedule {
 
     /// Empties the inbox, and returns all but its backlog.
     pub fn take_events(&mut self) -> Vec<Waiting> {
+        self.burst = Burst::default();
         self.inbox.drain().collect()
     }
 
@@ -156,10 +160,10 @@ impl Schedule {
     pub fn next_work(&mut self, workers: usize, now: Time) -> Option<Work> {
         self.inbox.tick(now);
         self.queue.tick(now);
-        self.burst.tick(self.inbox.fresh(), now);
+        self.burst.tick(self.inbox.inflow(), self.is_routing, now);
         if self.can_route() {
             self.is_routing = true;
-            Some(Work::Route)
+            Some(Work::Route { may_pause: self.burst.begin_routing(self.inbox.inflow()) })
         } else if self.may_reconcile(workers) {
             self.queue.next(now).map(Work::Reconcile)
         } else {
@@ -176,7 +180,7 @@ impl Schedule {
     }
 
     fn can_route(&self) -> bool {
-        !self.is_routing && self.inbox.depth() > 0
+        !self.is_routing && (self.inbox.depth() > 0 || self.burst.wait_ends().is_some())
     }
 
     pub fn finish_routing(&mut self) {

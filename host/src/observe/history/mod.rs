@@ -24,13 +24,14 @@ use crate::decide::RouteEnd;
 use crate::manifest::{Program, Section};
 use crate::model::{Kind, KindInfo};
 
-/// Naming the changed fields is most of an entry's cost. Past this many events a second that woke nothing, their
-/// entries make room again within seconds, and the fields go unnamed.
+/// Naming the changed fields is most of an entry's cost. Past this many events a second that woke nothing, or as many
+/// that woke a key, their entries make room again within a minute, and the fields go unnamed.
 const NAMED_PER_SECOND: u32 = 200;
 
 pub struct History {
     dry_run: bool,
-    naming: Mutex<NamingBudget>,
+    /// For events that woke nothing, and for the others.
+    naming: Mutex<[NamingBudget; 2]>,
     state: Mutex<HistoryState>,
 }
 
@@ -107,7 +108,7 @@ impl Sink for History {
     fn routed(&self, report: &RouteReport<'_>) {
         let is_work = matches!(*report.end, RouteEnd::Keys(_) | RouteEnd::Failed(_)) || !report.readers.is_empty();
         let is_update = report.change.kind() == ChangeKind::Updated;
-        let name_fields = is_update && (is_work || self.naming.lock().take(note::now().as_secs()));
+        let name_fields = is_update && self.naming.lock()[usize::from(is_work)].take(note::now().as_secs());
         let entry = note::routed(report, name_fields);
         self.keep(report.program, entry, is_work, |counts| counts.of(report.program, report.source).routed(report));
     }

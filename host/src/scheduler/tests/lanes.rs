@@ -214,3 +214,52 @@ fn no_job_starts_in_place_for_a_controller_that_is_not_light_or_whose_jobs_wait(
     let starts = [heavy, waiting, Share::unique()].map(|share| machine.lanes.start_in_place(share, machine.now));
     assert_eq!(starts.map(|job| job.is_some()), [false, false, true]);
 }
+
+/// Runs a job of that length in place, if it may.
+fn run_in_place(Machine { lanes, now, .. }: &mut Machine, share: Share, time: Duration, is_brief: bool) -> bool {
+    let Some(job) = lanes.start_in_place(share, *now) else { return false };
+    *now += time;
+    lanes.held_runtime(time, is_brief, *now);
+    lanes.spend(share, time);
+    lanes.finish(job, *now);
+    true
+}
+
+#[test]
+fn a_controller_that_is_alone_stays_in_place_and_owes_the_runtime_a_turn_every_few_milliseconds() {
+    let (mut machine, share, time) = (Machine::new(2), Share::unique(), Duration::from_micros(500));
+    for _ in 0..200 {
+        let in_a_row = (0..).take_while(|_| run_in_place(&mut machine, share, time, true)).count();
+        assert!((1..=6).contains(&in_a_row), "{in_a_row}");
+        let (since, later) = (machine.now, machine.now + Duration::from_micros(10));
+        assert!(machine.lanes.may_yield(share, since));
+        machine.lanes.yielded(since, later);
+        machine.now = later;
+    }
+    assert!(!machine.lanes.is_light(share));
+}
+
+#[test]
+fn one_turn_of_the_runtime_pays_one_debt_however_many_jobs_waited_for_it() {
+    let (mut machine, share, time) = (Machine::new(2), Share::unique(), Duration::from_micros(500));
+    while run_in_place(&mut machine, share, time, true) {}
+    let since = machine.now;
+    machine.lanes.yielded(since, machine.now);
+    while run_in_place(&mut machine, share, time, true) {}
+    machine.lanes.yielded(since, machine.now);
+    assert!(!run_in_place(&mut machine, share, time, true));
+}
+
+#[test]
+fn a_turn_of_the_runtime_is_not_enough_after_a_long_job_or_beside_another_controller() {
+    let (mut machine, share, time) = (Machine::new(2), Share::unique(), Duration::from_micros(500));
+    assert!(run_in_place(&mut machine, share, TICK, false) && !machine.lanes.may_yield(share, machine.now));
+
+    machine.now += Duration::from_secs(1);
+    assert!(run_in_place(&mut machine, Share::unique(), time, true));
+    for (rest, may_yield) in [(1, false), (10, true)] {
+        machine.now += Duration::from_secs(rest);
+        while run_in_place(&mut machine, share, time, true) {}
+        assert_eq!(machine.lanes.may_yield(share, machine.now), may_yield, "after {rest} s");
+    }
+}
