@@ -12,7 +12,6 @@ pub mod live;
 pub mod manifest;
 pub mod model;
 pub mod observe;
-pub mod registry;
 pub mod scheduler;
 pub mod testing;
 pub mod tls;

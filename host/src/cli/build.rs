@@ -13,7 +13,7 @@ use anyhow::{Context, ensure};
 use self::toolchain::Compiled;
 use super::output;
 use crate::manifest::load::{Gathered, Loader, PackageOptions, Project};
-use crate::registry::{CRDS, Files, Part};
+use crate::manifest::registry::{CRDS, Files, Part};
 
 #[derive(clap::Args)]
 pub struct BuildArgs {

@@ -8,8 +8,8 @@ use bytes::Bytes;
 
 use super::{build, output};
 use crate::manifest::load::{Loader, PackageOptions, Project};
+use crate::manifest::registry::{self, Part, Reference, Upload};
 use crate::manifest::yaml;
-use crate::registry::{self, Part, Reference, Upload};
 use crate::wasm::MODULE_BYTES;
 
 #[derive(clap::Args)]

@@ -24,6 +24,7 @@ mod needs;
 mod policies;
 mod program;
 pub mod rbac;
+pub mod registry;
 mod resource;
 mod spec;
 mod suggest;

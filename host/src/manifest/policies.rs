@@ -11,7 +11,7 @@ use super::field::{DocumentPath, FieldError};
 use super::spec::{Manifest, ModuleRef, PolicySpec};
 use super::suggest::{closest, suggestion};
 use super::values::{Period, Scalar, parse_bytes};
-use crate::registry::{Reference, SCHEME};
+use crate::manifest::registry::{Reference, SCHEME};
 
 /// The policies that are built into the binary.
 pub const DEFAULT_POLICIES: [&str; 4] = ["status-loop", "pod-restart", "health-check", "pvc-retention"];

@@ -14,8 +14,8 @@ use super::field::DocumentPath;
 use super::kinds::inline;
 use super::suggest::suggestion;
 use super::webhooks::{AdmissionRule, ConversionRule};
+use crate::manifest::registry::Reference;
 use crate::model::{FieldSelector, Kind, Metric, Object, Role, Selector};
-use crate::registry::Reference;
 
 /// Equal manifests mean the same, wherever in their file they stand.
 #[derive(Clone, Debug, PartialEq)]

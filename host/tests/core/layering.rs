@@ -5,12 +5,11 @@ use std::fs;
 use std::path::Path;
 
 /// Each may use only those before it.
-const LAYERS: [&str; 15] = [
+const LAYERS: [&str; 14] = [
     "model",
     "scheduler",
     "wasm",
     "tls",
-    "registry",
     "manifest",
     "cache",
     "cluster",
@@ -33,9 +32,10 @@ impl Tree {
     fn read() -> Self {
         let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
         let mut files = Vec::new();
-        for entry in walkdir::WalkDir::new(&root).min_depth(2) {
+        for entry in walkdir::WalkDir::new(&root).min_depth(1) {
             let path = entry.unwrap().into_path();
-            if path.extension().is_some_and(|extension| extension == "rs") {
+            let is_root = path == root.join("lib.rs") || path == root.join("main.rs");
+            if !is_root && path.extension().is_some_and(|extension| extension == "rs") {
                 let name = path.strip_prefix(&root).unwrap().to_str().unwrap().to_owned();
                 files.push((name, fs::read_to_string(&path).unwrap()));
             }

@@ -20,9 +20,9 @@ use super::pull::{Pulled, Puller};
 use super::turns::Turns;
 use crate::cluster::Connection;
 use crate::manifest::load::{LoadOptions, Loader, LocalModules, ModuleSource};
+use crate::manifest::registry::{Reference, Registries};
 use crate::manifest::{Ceilings, DocumentPath, FieldError, ModuleRef, Program, Resource};
 use crate::model::{Backoff, Object};
-use crate::registry::{Reference, Registries};
 
 /// A `configure` that ran out of time on a busy node may well succeed later.
 const RETRY: Backoff = Backoff { first: Duration::from_secs(10), longest: Duration::from_secs(600) };

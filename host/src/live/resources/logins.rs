@@ -5,8 +5,8 @@ use serde_json::{Map, Value, json};
 
 use crate::cluster::Api;
 use crate::manifest::rbac::Account;
+use crate::manifest::registry::{Credentials, CredentialsError};
 use crate::model::ApiError;
-use crate::registry::{Credentials, CredentialsError};
 
 const MOST_SECRETS: usize = 16;
 

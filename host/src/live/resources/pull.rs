@@ -9,8 +9,8 @@ use super::logins::{self, Logins};
 use super::turns::Turns;
 use crate::cluster::Api;
 use crate::manifest::rbac::Account;
+use crate::manifest::registry::{ArtifactError, Pull, PullError, Reference, Registries};
 use crate::model::Backoff;
-use crate::registry::{ArtifactError, Pull, PullError, Reference, Registries};
 
 /// How soon after a failure the pull Secrets are read again. The registry is tried on a schedule of its own.
 const RETRY: Backoff = Backoff { first: Duration::from_secs(2), longest: Duration::from_secs(60) };

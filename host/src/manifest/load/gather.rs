@@ -15,9 +15,9 @@ use super::problem::Problem;
 use super::pulls::HostModules;
 use super::specs::Specs;
 use crate::manifest::crd::Crd;
+use crate::manifest::registry::{CRDS, Files, Part, SCHEME, check_files};
 use crate::manifest::yaml::{self, Document, FileLimits, YamlError};
 use crate::manifest::{DocumentKind, ModuleRef, document_kind, is_crd};
-use crate::registry::{CRDS, Files, Part, SCHEME, check_files};
 use crate::wasm::{Module, ModuleError};
 
 /// Where projects keep their CRDs, besides beside the manifests.

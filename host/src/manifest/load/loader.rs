@@ -14,9 +14,9 @@ use super::modules::{LocalModules, ModuleSource};
 use super::problem::Problem;
 use super::pulls::{HostModules, Pulls};
 use super::specs::Specs;
+use crate::manifest::registry::{KeyError, Keys, Registries};
 use crate::manifest::yaml::Document;
 use crate::manifest::{FieldError, LoadedPolicy, Manifest, Program};
-use crate::registry::{KeyError, Keys, Registries};
 use crate::wasm::{Limits, Module, Runtime};
 
 #[derive(Clone, Debug, Default, clap::Args)]

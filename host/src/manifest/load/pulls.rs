@@ -12,9 +12,9 @@ use bytes::Bytes;
 use super::modules::{LocalModules, ModuleSource};
 use super::problem::Problem;
 use super::specs::Specs;
+use crate::manifest::registry::{Credentials, Followed, Pull, PullError, Reference, Registries, SCHEME};
 use crate::manifest::yaml::{self, FileLimits};
 use crate::manifest::{ModuleRef, is_crd};
-use crate::registry::{Credentials, Followed, Pull, PullError, Reference, Registries, SCHEME};
 
 /// Whether it names a package or a file in one. Such a file is known as `PACKAGE/NAME`.
 pub fn is_in_registry(path: &Path) -> bool {

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use crate::manifest::duration::parse_duration;
 use crate::manifest::field::{DocumentPath, FieldError};
+use crate::manifest::registry::Reference;
 use crate::manifest::spec::{HttpOrigin, Manifest, ModuleRef, PeerGrant};
 use crate::manifest::values::parse_bytes;
-use crate::registry::Reference;
 
 #[derive(Clone, Default, clap::Args)]
 pub struct Ceilings {
