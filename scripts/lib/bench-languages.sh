@@ -2,20 +2,19 @@
 # Source this from the checkout's root. It builds the policy that `trimtab new` writes, in each language.
 # shellcheck source=scripts/lib/wasm-toolchain.sh
 . scripts/lib/wasm-toolchain.sh
+# shellcheck source=scripts/lib/go-toolchain.sh
+. scripts/lib/go-toolchain.sh
 
 # Sets up and builds a new project in $work/budgets.
 build_template() (
-  local language=$1 go
+  local language=$1
   case $language in
     rust)
       use_wasm_toolchain || return
       export CARGO_BUILD_BUILD_DIR=$PWD/target/templates
       unset CARGO_TARGET_DIR
       ;;
-    go)
-      go=$(scripts/tool go) || return
-      export PATH=${go%/*}:$PATH GOPROXY=off GOTOOLCHAIN=local
-      ;;
+    go) use_go_toolchain || return ;;
   esac
   cd "$work" && "$trimtab" new budgets --lang "$language" >/dev/null && cd budgets || return
   case $language in

@@ -97,7 +97,9 @@ impl Environment for ClusterEnvironment {
     }
 
     fn moment(&self) -> Moment {
-        Moment { now_ms: jiff::Timestamp::now().as_millisecond() as u64, seed: Seed(rand::random()) }
+        let mut seed = Seed([0; 32]);
+        rand::fill(&mut seed.0);
+        Moment { now_ms: jiff::Timestamp::now().as_millisecond() as u64, seed }
     }
 
     fn kind_info(&self, kind: &Kind) -> KindInfo {

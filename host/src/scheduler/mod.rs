@@ -5,6 +5,7 @@
 //! thread, and do nothing on any other, as in `trimtab test`. `runner` spares brief jobs a thread of their own.
 
 mod budget;
+mod clock;
 mod job;
 mod lanes;
 mod runner;
@@ -13,11 +14,12 @@ mod tests;
 mod threads;
 mod turn;
 
+pub use clock::thread_time;
 pub use job::Share;
 pub use lanes::MOST_THREADS;
 pub use runner::Runner;
 pub use threads::{Evict, Idle, Kept, Limit, SCHEDULER, Scheduler, Usage};
 pub use turn::{
     Abandoned, aside, attempt, charge, checkpoint, give_way, is_hurried, keep_idle, keep_plan, pause, refund,
-    take_over, thread_time, wait_for_slot, with_room_to_hand_over,
+    take_over, wait_for_slot, with_room_to_hand_over,
 };

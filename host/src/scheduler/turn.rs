@@ -7,9 +7,8 @@ use std::cell::RefCell;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
-use rustix::time::{ClockId, clock_gettime};
-
 use super::budget::SMALL;
+use super::clock::thread_time;
 use super::job::{Job, Share};
 use super::lanes::LONG;
 use super::threads::{Evict, Idle, Kept, Scheduler};
@@ -83,10 +82,6 @@ fn with_turn<T>(work: impl FnOnce(&mut Turn) -> T) -> Option<T> {
     TURN.with_borrow_mut(|turn| turn.as_mut().map(work))
 }
 
-pub fn thread_time() -> Duration {
-    Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).expect("a thread's processor time is not negative")
-}
-
 impl Scheduler {
     /// Runs the work on another thread, as that controller's. Returns once it has ended or panicked.
     pub async fn run(&'static self, share: Share, work: Work) {
@@ -140,11 +135,9 @@ impl Turn {
         })
     }
 
-    /// Whether the job has kept a runtime's thread for so long. The clock is cheaper to read than processor time.
+    /// Whether the job has kept a runtime's thread for so long.
     fn has_held_runtime(&self, time: Duration) -> bool {
-        self.place == Place::Runtime
-            && self.checked.0.elapsed() >= time
-            && thread_time().saturating_sub(self.began) >= time
+        self.place == Place::Runtime && thread_time().saturating_sub(self.began) >= time
     }
 
     fn pause(&mut self, wants_slot: bool) -> Result<(), Abandoned> {

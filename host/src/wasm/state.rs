@@ -5,7 +5,7 @@
 
 use std::ptr::NonNull;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use wasmtime::{Engine, ResourceLimiter, Store, Trap, UpdateDeadline};
 
@@ -19,8 +19,6 @@ pub const STACK_BYTES: usize = 512 << 10;
 /// The time of a search is divided by this before it counts against the policy's limit. An unoptimised host
 /// searches many times slower, and how the host was built must not decide which policies keep their limit.
 pub const SEARCH_DISCOUNT: u32 = if cfg!(debug_assertions) { 200 } else { 10 };
-/// A search that ends so soon has had the processor all the while.
-const BRIEF_SEARCH: Duration = Duration::from_micros(100);
 
 /// What one policy's calls may use.
 #[derive(Clone, Copy, Debug)]
@@ -177,16 +175,12 @@ impl StoreState {
     /// For a search, whose work is the host's and grows with the cluster. It counts only in part, so that a policy
     /// with the default limit can serve a large cluster, and one that searches without end still stops.
     pub fn discounted<T>(&mut self, work: impl FnOnce(&mut dyn Host) -> Result<T, Failure>) -> Result<T, Failure> {
-        let (start, clock) = (thread_time(), Instant::now());
+        let start = thread_time();
         self.first_tick.get_or_insert(start);
         let answer = work(self.reader()?)?;
-        // The clock is cheaper to read than processor time, and the next tick checks the limit soon enough.
-        let brief = Some(clock.elapsed()).filter(|elapsed| *elapsed < BRIEF_SEARCH);
-        let spent = brief.unwrap_or_else(|| thread_time().saturating_sub(start));
+        let spent = thread_time().saturating_sub(start);
         self.excused += spent - spent / SEARCH_DISCOUNT;
-        if brief.is_none() {
-            self.check_time()?;
-        }
+        self.check_time()?;
         Ok(answer)
     }
 

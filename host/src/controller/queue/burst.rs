@@ -16,8 +16,8 @@ const GAP: Duration = Duration::from_millis(5);
 const EVENTS_TO_PAUSE: usize = 8;
 /// From this many on, keys wait.
 const EVENTS_TO_WAIT: usize = 128;
-/// With so many waiting, routing no longer pauses, and the watches get only the time that it leaves.
-const DEEP_INBOX: usize = 512;
+/// With so many waiting, routing no longer pauses. More would leave the processor's cache before they are routed.
+const DEEP_INBOX: usize = 64;
 /// A wait ends once so many pauses in a row have brought no event.
 const EMPTY_PAUSES: u32 = 3;
 const LONGEST: Duration = Duration::from_millis(500);

@@ -9,7 +9,7 @@ mod scrape;
 mod series;
 
 use std::collections::{BTreeMap, HashSet};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use axum::Router;
 use axum::routing::get;
@@ -211,6 +211,7 @@ impl Metrics {
             errors: self.errors.get(&own),
             terminal_errors: self.terminal_errors.get(&own),
             hot_loops: self.hot_loops.get(&own),
+            times: OnceLock::new(),
             calls: Mutex::default(),
             dropped: Mutex::default(),
         })
@@ -239,6 +240,8 @@ struct ControllerMetrics {
     errors: Counter,
     terminal_errors: Counter,
     hot_loops: Counter,
+    /// Of a reconcile, of its wait in the queue, and of its work. They begin with the first reconcile.
+    times: OnceLock<[Histogram; 3]>,
     /// By policy. Making labels and finding them in a family costs several times as much as counting an event.
     calls: Mutex<BTreeMap<(Arc<str>, Role), CallSeries>>,
     dropped: Mutex<BTreeMap<String, Counter>>,
@@ -344,10 +347,13 @@ impl Sink for ControllerMetrics {
         }
         self.errors.inc_by(u64::from(result == "error"));
         self.hot_loops.inc_by(u64::from(report.hot_loop.is_some()));
-        let (queue, took) = (queue_labels(controller), report.took.as_secs_f64());
-        all.reconcile_time.get(&labels([("controller", controller)])).observe(took);
-        all.queue_time.get(&queue).observe(report.waited.as_secs_f64());
-        all.work_time.get(&queue).observe(took);
+        let [reconcile_time, queue_time, work_time] = self.times.get_or_init(|| {
+            let (own, queue) = (labels([("controller", controller)]), queue_labels(controller));
+            [all.reconcile_time.get(&own), all.queue_time.get(&queue), all.work_time.get(&queue)]
+        });
+        reconcile_time.observe(report.took.as_secs_f64());
+        queue_time.observe(report.waited.as_secs_f64());
+        work_time.observe(report.took.as_secs_f64());
         all.reconciles.get(&labels([("controller", controller), ("result", result)])).inc();
     }
 }

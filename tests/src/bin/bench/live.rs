@@ -150,8 +150,12 @@ impl<'a> Field<'a> {
         let scenario = Scenario { replayed: false, job: self.job, variant: Variant::Usual, objects };
         let mut rounds = Vec::new();
         for repetition in 0..arguments.repetitions {
-            let plays =
-                |one: &Contestant| !arguments.short || one.is_close() || repetition == 0 && *one != Contestant::Kopf;
+            let plays = |one: &Contestant| match one {
+                _ if !arguments.short || one.is_close() => true,
+                // Its wait in the backlog, on which a target rests, varies severalfold.
+                Contestant::Typed if self.job == Job::HealthCheck => true,
+                _ => repetition == 0 && *one != Contestant::Kopf,
+            };
             rounds.extend(arguments.contestants.iter().copied().filter(plays).map(|one| (repetition, one)));
         }
         for (index, (repetition, contestant)) in rounds.into_iter().enumerate() {

@@ -63,7 +63,7 @@ fn between_two_bursts_keys_run_for_as_long_as_they_waited() {
 #[test]
 fn routing_pauses_only_while_events_keep_coming_and_the_inbox_has_room() {
     let mut burst = Burst::default();
-    let pauses = [(100, 100), (100, 50), (611, 511), (700, 512)];
+    let pauses = [(50, 50), (50, 20), (93, 63), (200, 64)];
     let pauses = pauses.map(|(arrived, waiting)| burst.begin_routing(Inflow { arrived, waiting }));
     assert_eq!(pauses, [true, false, true, false]);
 }

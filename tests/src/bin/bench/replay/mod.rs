@@ -91,7 +91,7 @@ fn extent(
     }
     let plays = match who {
         Contestant::Trimtab | Contestant::Tuned => is_first || is_usual || variant == Variant::OneOwner,
-        Contestant::Typed => is_first && objects <= 10 * smallest,
+        Contestant::Typed => extent.restarts.is_some() || is_first && objects <= 10 * smallest,
         Contestant::ClientGo => is_first && is_smallest,
         Contestant::Kopf => is_first && is_smallest && job == Job::PodRestart,
     };
