@@ -229,7 +229,13 @@ pub(crate) fn names(path: &str, lists: bool) -> Result<Vec<Cow<'_, str>>> {
 }
 
 pub(crate) fn at<'a>(json: &'a str, path: &str) -> Result<Option<&'a str>> {
-    Ok(names(path, false)?.iter().try_fold(json, |json, name| member(json, name)))
+    Ok(from_path(json, path)?.and_then(|rest| Values(rest).next()))
+}
+
+/// The text from the value at a path on. Like `from_member`, it spares finding where any value on the way ends.
+pub(crate) fn from_path<'a>(json: &'a str, path: &str) -> Result<Option<&'a str>> {
+    let rest = names(path, false)?.iter().fold(json, |json, name| from_member(json, name)).trim_ascii_start();
+    Ok(Some(rest).filter(|rest| !rest.is_empty() && !rest.starts_with("null")))
 }
 
 /// A dotted path that is known to be well formed. Methods take paths as text; this is for settings and for odd keys.

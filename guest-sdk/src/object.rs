@@ -137,15 +137,24 @@ impl Object {
 
     /// The value at a dotted path. An absent one is an error, unless `T` is an `Option`.
     pub fn field<'a, T: Deserialize<'a>>(&'a self, path: &str) -> Result<T> {
-        match json::at(self.as_json(), path)? {
-            Some(value) => self.decode(value, path),
+        match self.field_if_present(path)? {
+            Some(value) => Ok(value),
             None => serde_json::from_str("null").map_err(|_| Error::new(format_args!("{self}: {path} is missing"))),
         }
     }
 
     /// The value at a dotted path, or `T`'s default where it is absent.
     pub fn field_or_default<'a, T: Deserialize<'a> + Default>(&'a self, path: &str) -> Result<T> {
-        json::at(self.as_json(), path)?.map_or_else(|| Ok(T::default()), |value| self.decode(value, path))
+        Ok(self.field_if_present(path)?.unwrap_or_default())
+    }
+
+    fn field_if_present<'a, T: Deserialize<'a>>(&'a self, path: &str) -> Result<Option<T>> {
+        let Some(rest) = json::from_path(self.as_json(), path)? else { return Ok(None) };
+        match T::deserialize(&mut serde_json::Deserializer::from_str(rest)) {
+            Ok(value) => Ok(Some(value)),
+            // To name the field at fault takes the value alone.
+            Err(_) => json::at(self.as_json(), path)?.map(|value| self.decode(value, path)).transpose(),
+        }
     }
 
     fn decode<'a, T: Deserialize<'a>>(&self, value: &'a str, path: &str) -> Result<T> {

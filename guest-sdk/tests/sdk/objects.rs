@@ -23,6 +23,17 @@ fn brackets_quotes_and_escapes_in_text_are_only_text() {
 }
 
 #[test]
+fn a_field_is_never_taken_from_beyond_its_parent() {
+    let object = raw(r#""spec": {"a": {}, "b": null, "c": 7, "d": [{"e": 1}]}, "e": 2, "status": {"a": {"e": 3}}"#);
+    for path in ["spec.a.e", "spec.b", "spec.b.e", "spec.c.e", "spec.d.e", "spec.e", "none.e"] {
+        assert_eq!(object.field::<Option<u32>>(path).unwrap(), None, "{path}");
+    }
+    assert_eq!(["spec.c", "e", "status.a.e"].map(|path| object.field::<u32>(path).unwrap()), [7, 2, 3]);
+    let error = object.field_or_default::<Vec<std::collections::BTreeMap<String, bool>>>("spec.d").unwrap_err();
+    assert!(error.to_string().contains("spec.d[0].e"), "{error}");
+}
+
+#[test]
 fn order_nulls_and_escapes_are_no_change() {
     let before = raw(r#""spec": {"a": [{"x": 1, "y": "<"}], "b": null}"#);
     let change =

@@ -118,6 +118,17 @@ fn pages_join_up_and_can_be_skipped() {
 }
 
 #[test]
+fn keys_are_all_there_and_counted_on_either_side_of_a_page() {
+    for count in [0, 1, 15, 16, 17, 48, 49] {
+        let pods = Vec::from_iter((0..count).map(|index| Object::new(POD, format!("shop/p{index:02}"))));
+        let cx = Context::fake(&pods);
+        let keys = cx.search(POD, Query::all()).keys().unwrap();
+        assert_eq!(keys.len(), count);
+        assert!(keys.eq(pods.iter().map(|pod| pod.key().clone())), "{count}");
+    }
+}
+
+#[test]
 fn the_fake_projects_as_the_host_does() {
     let suite = suite();
     let object = Object::from_serde(&suite["projected"]).unwrap();
