@@ -1,10 +1,11 @@
 //! Checks a whole plan against the grants before any of it is applied.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use serde_json::Value;
 
+use super::call_ids::CallIds;
 use super::check_call::{check_call, check_exec, check_poll};
 use super::check_metric::check_metric;
 use super::check_patch::{Reach, patched};
@@ -114,9 +115,7 @@ struct Checker<'a> {
     seen: Seen<'a>,
     written: HashSet<Target>,
     owners: HashMap<String, (Kind, Object)>,
-    call_ids: BTreeSet<String>,
-    /// The ids that the plan has used so far, and whether for a poll.
-    polled: HashMap<String, bool>,
+    call_ids: CallIds,
     /// Those of the objects in `seen`, gathered when first needed.
     references: Option<KnownReferences>,
     /// The targets so far.
@@ -127,11 +126,10 @@ struct Checker<'a> {
 
 impl<'a> Checker<'a> {
     fn new(manifest: &'a Manifest, decision: &'a Decision, view: &'a mut dyn View) -> Self {
-        let (subject, call_ids) = match &decision.input {
-            Input::Reconcile { object, attempt, .. } => (object.as_ref(), attempt.calls.keys().cloned().collect()),
-            _ => (None, BTreeSet::new()),
+        let subject = match &decision.input {
+            Input::Reconcile { object: Some((_, object)), .. } => Some(object),
+            _ => None,
         };
-        let subject = subject.map(|(_, object)| object);
         Self {
             manifest,
             decision,
@@ -140,8 +138,7 @@ impl<'a> Checker<'a> {
             seen: Seen::of(decision),
             written: HashSet::new(),
             owners: HashMap::new(),
-            call_ids,
-            polled: HashMap::new(),
+            call_ids: CallIds::of(&decision.input),
             references: None,
             acted_on: HashSet::new(),
             effort: 0,
@@ -156,45 +153,25 @@ impl<'a> Checker<'a> {
         if let Peer::Pod(endpoint) = peer { self.current(&Target::new(&Kind::pod(), &endpoint.key)) } else { None }
     }
 
-    fn claim_id(&mut self, id: &str, for_poll: bool) -> Result<String, Failure> {
-        if id.len() > 1024 {
-            return oversized("a call's id is longer than 1024 bytes");
-        }
-        // Each plan would start the poll anew.
-        if self.polled.insert(id.to_owned(), for_poll).is_some_and(|was_poll| was_poll || for_poll) {
-            return invalid("a poll shares its id with another poll or call of the plan");
-        }
-        self.call_ids.insert(id.to_owned());
-        if self.call_ids.len() > limits::HTTP_CALLS_PER_KEY {
-            return oversized(format!(
-                "more than {} calls for one key; forget those that are done",
-                limits::HTTP_CALLS_PER_KEY
-            ));
-        }
-        Ok(id.to_owned())
-    }
-
     fn step(&mut self, index: usize, mut action: Action) -> Result<Step, Failure> {
         let target = match &mut action {
             Action::Call { id, request } => {
-                let id = self.claim_id(id, false)?;
+                let id = self.call_ids.claim(id, false)?;
                 let call = check_call(self.manifest, request, self.called_pod(&request.peer))?;
                 return Ok(Step::Call { id, call: Box::new(call) });
             }
             Action::Exec { id, request } => {
-                let id = self.claim_id(id, false)?;
+                let id = self.call_ids.claim(id, false)?;
                 let call = check_exec(self.manifest, request, self.current(&Target::new(&Kind::pod(), &request.pod)))?;
                 return Ok(Step::Call { id, call: Box::new(call) });
             }
             Action::Poll { id, request, every_ms } => {
-                let (id, every) = (self.claim_id(id, true)?, Duration::from_millis(*every_ms));
+                let (id, every) = (self.call_ids.claim(id, true)?, Duration::from_millis(*every_ms));
                 let call = check_poll(self.manifest, request, every, self.called_pod(&request.peer))?;
                 return Ok(Step::Poll { id, call: Box::new(call), every });
             }
             Action::Forget { id } => {
-                if self.polled.get(id) != Some(&true) {
-                    self.call_ids.remove(id);
-                }
+                self.call_ids.forget(id);
                 return Ok(Step::Forget { id: id.clone() });
             }
             Action::Count { name, labels, by } => {

@@ -1,5 +1,6 @@
 //! Asks policies, and checks what they answer. Synchronous and free of I/O: `run`, `test` and `replay` share it.
 
+mod call_ids;
 mod changes;
 mod check;
 mod check_call;

@@ -13,6 +13,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::driver::Driver;
 use super::leadership::GRACE;
+use super::watches::Obstacle;
 use crate::cluster::{Elector, Fitness, Offer, ShardError, Sharder, Term};
 use crate::manifest::{Manifest, Program};
 use crate::model::Shards;
@@ -58,6 +59,14 @@ impl Sharding {
 
     pub fn obstacle(&self) -> Option<ShardError> {
         self.sharder.obstacle()
+    }
+
+    /// What keeps a controller from starting here, split or whole.
+    pub fn obstacle_to_start(&self, controller: &str, is_split: bool, leads: bool) -> Option<Obstacle> {
+        if is_split {
+            return self.obstacle().map(Obstacle::from);
+        }
+        (leads && self.has_layout(controller)).then_some(Obstacle::StillSharded)
     }
 
     pub fn term_of(&self, controller: &str) -> Option<Term> {

@@ -151,14 +151,13 @@ impl Rights {
     /// Returns the objects that the host fills. They come empty with its rights, so that it need not be allowed to
     /// create any, and so that they go when its rights do.
     fn allow_webhooks(&mut self, manifests: &[Manifest], settings: &WebhookSettings, home: &String) -> Vec<Value> {
-        let only =
-            |group, resource, name: &str| RuleTarget { object: Some(name.into()), ..RuleTarget::new(group, resource) };
+        fn only(group: &str, resource: &str, name: &str) -> RuleTarget {
+            RuleTarget { object: Some(name.into()), ..RuleTarget::new(group, resource) }
+        }
         let (mut objects, name) = (Vec::new(), configuration_name(&settings.name, home));
         for kind in ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"] {
             let kind = Kind::new("admissionregistration.k8s.io/v1", kind);
-            let resource =
-                RuleTarget { object: Some(name.clone()), ..RuleTarget::new(kind.group(), &kinds::plural(&kind)) };
-            self.allow(&[], &resource, &["get", "update"]);
+            self.allow(&[], &only(kind.group(), &kinds::plural(&kind), &name), &["get", "update"]);
             objects.push(json!({"apiVersion": kind.api_version, "kind": kind.kind, "metadata": {"name": name}}));
         }
         for rule in manifests.iter().flat_map(|manifest| &manifest.conversion) {

@@ -5,14 +5,16 @@
 //! listed, or has had to drop events. The reconciler then has only the present state to go by, and the cache runs ahead
 //! of routing. So an event whose state such a call has read is dropped, or it would be counted twice.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeSet, VecDeque};
+
+use foldhash::HashMap;
 
 use crate::decide::{ChangeBatch, Read, RoutedChange};
 use crate::model::{Key, Object, digest, limits};
 
 #[derive(Default)]
 pub struct ChangeJournal {
-    keys: BTreeMap<Key, KeyJournal>,
+    keys: HashMap<Key, KeyJournal>,
     /// The weight of all keys' events.
     kept: usize,
     /// All keys with more events than a call is handed, of which there are few, and some that had.

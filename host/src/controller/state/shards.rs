@@ -31,8 +31,8 @@ impl State {
             [] => self.is_meant(event.change.object().key(), event),
             keys => keys.iter().any(|key| self.is_meant(key, event)),
         };
-        if has_ours || source.wakes_readers_after_predicates() && !self.readers_of(&source.kind, event, &[]).is_empty()
-        {
+        let readers = || self.readers_of(&source.kind, event, &[]);
+        if has_ours || source.wakes_readers_after_predicates() && !readers().is_empty() {
             return false;
         }
         for key in &keys {

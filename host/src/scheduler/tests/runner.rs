@@ -70,6 +70,41 @@ fn a_first_job_gets_a_thread_and_so_does_one_after_a_job_that_was_not_brief() {
 }
 
 #[test]
+fn a_long_job_of_brief_steps_counts_as_brief() {
+    on_one_thread(async |scheduler| {
+        let batch = || {
+            let started = thread_time();
+            while thread_time() < started + Duration::from_millis(2) {
+                is_hurried();
+            }
+        };
+        loop {
+            let runner = Runner::new(scheduler);
+            runner.run(Box::new(batch)).await;
+            if try_in_place(&runner, || ()).await {
+                break;
+            }
+        }
+    });
+}
+
+#[test]
+fn a_flood_of_jobs_in_place_leaves_other_tasks_their_turns() {
+    on_one_thread(async |scheduler| {
+        let (runner, timer) = (Runner::new(scheduler), tokio::spawn(tokio::time::sleep(Duration::from_millis(50))));
+        let job = || {
+            let started = thread_time();
+            while thread_time() < started + Duration::from_micros(300) {}
+        };
+        // Beside another controller they would have moved to a thread after 2 ms.
+        let mut in_a_row = 0;
+        while in_a_row < 50 || !timer.is_finished() {
+            in_a_row = if try_in_place(&runner, job).await { in_a_row + 1 } else { 0 };
+        }
+    });
+}
+
+#[test]
 fn a_job_in_place_that_spins_waits_or_takes_much_memory_holds_up_no_task() {
     on_one_thread(async |scheduler| {
         let runner = Runner::new(scheduler);
