@@ -56,8 +56,6 @@ pub struct Lanes<W> {
     runtime_owed_until: Option<Instant>,
     /// The part of that which is for a job that was not brief.
     amends_until: Option<Instant>,
-    /// When the runtime was last found to have had its turn.
-    repaid_at: Option<Instant>,
     /// The controller of the latest job, and when one of another last arrived.
     latest: Option<(Share, Option<Instant>)>,
     serial: u64,
@@ -99,7 +97,6 @@ impl<W> Lanes<W> {
             last_met: None,
             runtime_owed_until: None,
             amends_until: None,
-            repaid_at: None,
             latest: None,
             serial: 0,
         }
@@ -148,11 +145,9 @@ impl<W> Lanes<W> {
         is_owed(self.runtime_owed_until) && !is_owed(self.amends_until) && self.is_alone(share, now)
     }
 
-    /// The runtime's other tasks have had a turn since that moment. Jobs that waited for the same turn share it.
-    pub fn yielded(&mut self, since: Instant, now: Instant) {
-        if self.repaid_at.is_none_or(|repaid| repaid < since) {
-            (self.runtime_owed_until, self.repaid_at) = (self.amends_until, Some(now));
-        }
+    /// The runtime's other tasks have had that turn.
+    pub fn yielded(&mut self) {
+        self.runtime_owed_until = self.amends_until;
     }
 
     fn is_alone(&self, share: Share, now: Instant) -> bool {

@@ -12,6 +12,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use tokio::runtime::{Handle, RuntimeFlavor};
+use tokio::sync::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::job::{Job, Share};
@@ -24,17 +25,18 @@ pub struct Runner {
     scheduler: &'static Scheduler,
     share: Share,
     was_brief: Arc<AtomicBool>,
-    is_urgent: bool,
+    /// Jobs wait here in their order, since Tokio wakes those that have yielded last to first. `None` if none may wait.
+    line: Option<Arc<Mutex<()>>>,
 }
 
 impl Runner {
     pub fn new(scheduler: &'static Scheduler) -> Self {
-        Self { scheduler, share: Share::unique(), was_brief: Arc::default(), is_urgent: false }
+        Self { scheduler, share: Share::unique(), was_brief: Arc::default(), line: Some(Arc::default()) }
     }
 
     /// For jobs that a client waits for. They take another thread rather than wait for this one.
     pub fn urgent(scheduler: &'static Scheduler) -> Self {
-        Self { is_urgent: true, ..Self::new(scheduler) }
+        Self { line: None, ..Self::new(scheduler) }
     }
 
     /// Returns once the work has ended or panicked.
@@ -54,7 +56,8 @@ impl Runner {
 
     /// Hands the work back if it must go to another thread.
     async fn try_in_place(&self, work: Work) -> Option<Work> {
-        if !self.is_urgent {
+        if let Some(line) = &self.line {
+            let _first = line.lock().await;
             self.scheduler.yield_for_place(self.share).await;
         }
         let Some(job) = self.scheduler.start_in_place(self.share) else { return Some(work) };

@@ -160,15 +160,11 @@ impl Scheduler {
         self.0.lock().lanes.start_in_place(share, Instant::now())
     }
 
-    /// Lets the runtime's other tasks have their turns, for as long as that spares the next job a thread.
+    /// Lets the runtime's other tasks have a turn, if that spares the next job a thread.
     pub(super) async fn yield_for_place(&self, share: Share) {
-        loop {
-            let since = Instant::now();
-            if !self.0.lock().lanes.may_yield(share, since) {
-                return;
-            }
+        if self.0.lock().lanes.may_yield(share, Instant::now()) {
             tokio::task::yield_now().await;
-            self.0.lock().lanes.yielded(since, Instant::now());
+            self.0.lock().lanes.yielded();
         }
     }
 

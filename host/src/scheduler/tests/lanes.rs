@@ -231,23 +231,10 @@ fn a_controller_that_is_alone_stays_in_place_and_owes_the_runtime_a_turn_every_f
     for _ in 0..200 {
         let in_a_row = (0..).take_while(|_| run_in_place(&mut machine, share, time, true)).count();
         assert!((1..=6).contains(&in_a_row), "{in_a_row}");
-        let (since, later) = (machine.now, machine.now + Duration::from_micros(10));
-        assert!(machine.lanes.may_yield(share, since));
-        machine.lanes.yielded(since, later);
-        machine.now = later;
+        assert!(machine.lanes.may_yield(share, machine.now));
+        machine.lanes.yielded();
     }
     assert!(!machine.lanes.is_light(share));
-}
-
-#[test]
-fn one_turn_of_the_runtime_pays_one_debt_however_many_jobs_waited_for_it() {
-    let (mut machine, share, time) = (Machine::new(2), Share::unique(), Duration::from_micros(500));
-    while run_in_place(&mut machine, share, time, true) {}
-    let since = machine.now;
-    machine.lanes.yielded(since, machine.now);
-    while run_in_place(&mut machine, share, time, true) {}
-    machine.lanes.yielded(since, machine.now);
-    assert!(!run_in_place(&mut machine, share, time, true));
 }
 
 #[test]

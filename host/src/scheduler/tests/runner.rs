@@ -1,7 +1,7 @@
 //! Jobs that start on the runtime's thread, and what becomes of its other tasks.
 
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::Duration;
@@ -51,6 +51,11 @@ async fn in_place(runner: &Runner, work: impl FnOnce() + Clone + Send + 'static)
     }
 }
 
+fn spin(time: Duration) {
+    let started = thread_time();
+    while thread_time() < started + time {}
+}
+
 /// Repeats the step until a task that it has spawned has run.
 fn until_a_task_has_run(step: impl Fn()) {
     let task = tokio::spawn(async {});
@@ -92,15 +97,33 @@ fn a_long_job_of_brief_steps_counts_as_brief() {
 fn a_flood_of_jobs_in_place_leaves_other_tasks_their_turns() {
     on_one_thread(async |scheduler| {
         let (runner, timer) = (Runner::new(scheduler), tokio::spawn(tokio::time::sleep(Duration::from_millis(50))));
-        let job = || {
-            let started = thread_time();
-            while thread_time() < started + Duration::from_micros(300) {}
-        };
+        let job = || spin(Duration::from_micros(300));
         // Beside another controller they would have moved to a thread after 2 ms.
         let mut in_a_row = 0;
         while in_a_row < 50 || !timer.is_finished() {
             in_a_row = if try_in_place(&runner, job).await { in_a_row + 1 } else { 0 };
         }
+    });
+}
+
+#[test]
+fn in_a_flood_no_job_is_passed_again_and_again() {
+    on_one_thread(async |scheduler| {
+        let (runner, done) = (Runner::new(scheduler), Arc::new(AtomicUsize::new(0)));
+        let worker = async || {
+            let mut most_passed_by = 0;
+            while done.load(SeqCst) < 1000 {
+                let (counted, before) = (done.clone(), done.load(SeqCst));
+                let was_in_place = try_in_place(&runner, move || spin(Duration::from_micros(600))).await;
+                let passed_by = counted.fetch_add(1, SeqCst) - before;
+                if was_in_place {
+                    most_passed_by = most_passed_by.max(passed_by);
+                }
+            }
+            most_passed_by
+        };
+        let passed_by = join_all((0..9).map(|_| worker())).await;
+        assert!(passed_by.iter().all(|jobs| *jobs < 50), "{passed_by:?}");
     });
 }
 
