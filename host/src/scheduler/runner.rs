@@ -25,7 +25,7 @@ pub struct Runner {
     scheduler: &'static Scheduler,
     share: Share,
     was_brief: Arc<AtomicBool>,
-    /// Jobs wait here in their order, since Tokio wakes those that have yielded last to first. `None` if none may wait.
+    /// Only the first in line yields, or one turn would pay for all that wait. `None` if no job may wait.
     line: Option<Arc<Mutex<()>>>,
 }
 

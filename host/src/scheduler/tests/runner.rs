@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use futures::future::{join, join_all};
 use tokio::sync::oneshot;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::MIB;
 use crate::scheduler::{
@@ -107,23 +108,34 @@ fn a_flood_of_jobs_in_place_leaves_other_tasks_their_turns() {
 }
 
 #[test]
-fn in_a_flood_no_job_is_passed_again_and_again() {
+fn however_many_jobs_wait_only_a_few_run_between_two_turns_of_another_task() {
     on_one_thread(async |scheduler| {
         let (runner, done) = (Runner::new(scheduler), Arc::new(AtomicUsize::new(0)));
-        let worker = async || {
-            let mut most_passed_by = 0;
-            while done.load(SeqCst) < 1000 {
-                let (counted, before) = (done.clone(), done.load(SeqCst));
-                let was_in_place = try_in_place(&runner, move || spin(Duration::from_micros(600))).await;
-                let passed_by = counted.fetch_add(1, SeqCst) - before;
-                if was_in_place {
-                    most_passed_by = most_passed_by.max(passed_by);
+        let workers = Vec::from_iter((0..40).map(|_| {
+            let (runner, done) = (runner.clone(), done.clone());
+            AbortOnDropHandle::new(tokio::spawn(async move {
+                loop {
+                    let done = done.clone();
+                    let job = move || {
+                        spin(Duration::from_micros(600));
+                        done.fetch_add(1, SeqCst);
+                    };
+                    try_in_place(&runner, job).await;
                 }
+            }))
+        }));
+        // On a busy machine the time for which the thread is off the processor passes for such a turn.
+        let mut good_turns = 0;
+        while good_turns < 10 {
+            let before = done.load(SeqCst);
+            tokio::task::yield_now().await;
+            match done.load(SeqCst) - before {
+                0 => {}
+                1..=6 => good_turns += 1,
+                _ => good_turns = 0,
             }
-            most_passed_by
-        };
-        let passed_by = join_all((0..9).map(|_| worker())).await;
-        assert!(passed_by.iter().all(|jobs| *jobs < 50), "{passed_by:?}");
+        }
+        drop(workers);
     });
 }
 
