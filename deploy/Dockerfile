@@ -11,7 +11,7 @@ FROM docker.io/library/rust:1.95-bookworm AS compiler
 WORKDIR /src
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry --mount=type=cache,target=/src/target \
-    cargo install --locked --path host --target-dir /src/target --root /out
+    cargo install --locked --profile dist --path host --target-dir /src/target --root /out
 
 FROM scratch AS compiled
 COPY --from=compiler /out/bin/trimtab /usr/local/bin/trimtab

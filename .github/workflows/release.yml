@@ -30,15 +30,15 @@ jobs:
       - name: Build
         run: |
           rustup toolchain install 1.95 --profile minimal
-          cargo +1.95 build --locked --release --package trimtab
+          cargo +1.95 build --locked --profile dist --package trimtab
       - name: Try it, and hold its version to the tag
         run: |
-          target/release/trimtab check policies/manifests
-          test "v$(target/release/trimtab --version | cut -d' ' -f2)" = "$GITHUB_REF_NAME"
+          target/dist/trimtab check policies/manifests
+          test "v$(target/dist/trimtab --version | cut -d' ' -f2)" = "$GITHUB_REF_NAME"
       - name: Pack
         run: |
           mkdir "$NAME"
-          cp target/release/trimtab LICENSE README.md "$NAME"
+          cp target/dist/trimtab LICENSE README.md "$NAME"
           tar -czf "$NAME.tar.gz" "$NAME"
       - uses: actions/upload-artifact@v7
         with:

@@ -135,7 +135,12 @@ impl Object {
         }
         let (head, tail) = self.content().split_at(self.0.metadata as usize);
         let mut json = String::with_capacity(self.content().len() + 48);
-        let _ = write!(json, r#"{head}"resourceVersion":{},{tail}"#, Value::from(self.resource_version()));
+        json.push_str(head);
+        let _ = match &self.0.version {
+            ResourceVersion::Number(number) => write!(json, r#""resourceVersion":"{number}","#),
+            ResourceVersion::Opaque(text) => write!(json, r#""resourceVersion":{},"#, Value::from(&**text)),
+        };
+        json.push_str(tail);
         if *fields == Fields::All { json } else { fields.project(&json).unwrap_or(json) }
     }
 

@@ -100,7 +100,7 @@ struct Arguments {
     #[arg(long)]
     json: bool,
     /// The directory with the `typed` and `tuned` programs
-    #[arg(long, env = "TRIMTAB_BENCH_PEERS", hide = true, default_value = "target/release")]
+    #[arg(long, env = "TRIMTAB_BENCH_PEERS", hide = true, default_value = "target/dist")]
     peers: PathBuf,
     #[arg(long, env = "TRIMTAB_BENCH_KOPF", hide = true)]
     kopf: Option<PathBuf>,
