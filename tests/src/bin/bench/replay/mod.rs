@@ -83,7 +83,7 @@ fn extent(
     }
 
     extent.relist &= is_first && is_smallest && !is_kopf;
-    if !(is_smallest || is_first && who == Contestant::Trimtab && objects == 10 * smallest) {
+    if !(is_smallest || who == Contestant::Trimtab && objects == 10 * smallest) {
         extent.events = None;
     }
     if is_kopf {
