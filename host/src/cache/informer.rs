@@ -46,9 +46,17 @@ impl fmt::Display for Scope {
     }
 }
 
+/// How an informer learnt of a change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    Watch,
+    /// As the difference between two lists, which hides the states in between.
+    List,
+}
+
 /// Called in order, after the store has changed. It must be quick: the watch waits.
 pub trait EventHandler: Send + Sync {
-    fn changed(&self, change: &Change);
+    fn changed(&self, change: &Change, origin: Origin);
     /// A list has replaced the store, after `changed` for each difference. States in between were skipped.
     fn relisted(&self) {}
     /// The store's outage is over, or its kind is installed again, so what failed for it may now succeed.
@@ -124,7 +132,7 @@ impl Informer {
 
     /// A watch's `ADDED` or `MODIFIED`. A state no newer than the cached one is ignored.
     pub fn put(&self, object: Object) {
-        self.publish(|store| match store.put_if_newer(&object) {
+        self.publish(Origin::Watch, |store| match store.put_if_newer(&object) {
             Some(before) => Change::between(before, Some(object)),
             None => Change::between(None, None),
         });
@@ -132,7 +140,7 @@ impl Informer {
 
     /// A watch's `DELETED`.
     pub fn remove(&self, last: &Object) {
-        self.publish(|store| {
+        self.publish(Origin::Watch, |store| {
             let stale = |cached: &Object| cached.version() > last.version() && last.version() != 0;
             let is_cached = store.get(last.key()).is_some_and(|cached| !stale(cached));
             store.advance(last.version());
@@ -153,7 +161,7 @@ impl Informer {
     /// A list that may keep other fields than the last. Other text under one version is a change if `is_revised`.
     pub fn replace_recut(&self, listed: Vec<Object>, version: u64, is_revised: impl Fn(&Key) -> bool) {
         let mut has_recovered = false;
-        self.publish(|store| {
+        self.publish(Origin::List, |store| {
             let was_absent = std::mem::take(&mut store.installation) != Installation::Present;
             has_recovered = store.outage.take().is_some() || was_absent;
             store.replace(listed, version, is_revised)
@@ -165,7 +173,7 @@ impl Informer {
     /// the store counts as past every write until `reinstall`.
     pub fn uninstall(&self) {
         let mut had_outage = false;
-        self.publish(|store| {
+        self.publish(Origin::List, |store| {
             had_outage = store.outage.take().is_some();
             store.uninstall()
         });
@@ -202,12 +210,12 @@ impl Informer {
         }
     }
 
-    fn publish<C: IntoIterator<Item = Change>>(&self, update: impl FnOnce(&mut Store) -> C) {
+    fn publish<C: IntoIterator<Item = Change>>(&self, origin: Origin, update: impl FnOnce(&mut Store) -> C) {
         let listeners = self.listeners.lock();
         let changes = update(&mut self.store.write());
         for change in changes {
             for listener in listeners.iter() {
-                listener.changed(&change);
+                listener.changed(&change, origin);
             }
         }
     }

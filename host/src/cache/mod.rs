@@ -13,7 +13,7 @@ mod trail;
 
 pub use dependents::Dependents;
 pub use index::IndexUser;
-pub use informer::{EventHandler, Informer, Scope, Subscription};
+pub use informer::{EventHandler, Informer, Origin, Scope, Subscription};
 pub use overlay::{Known, Overlay, OverlayQuery, Unechoed};
 pub use page::{Page, PageReader};
 pub use store::Store;

@@ -4,7 +4,7 @@ use std::sync::{Arc, Weak};
 
 use super::report::Changed;
 use super::shared::Shared;
-use crate::cache::EventHandler;
+use crate::cache::{EventHandler, Origin};
 use crate::manifest::{Section, Verb};
 use crate::model::{Change, Target};
 
@@ -21,10 +21,10 @@ impl Handler {
 }
 
 impl EventHandler for Handler {
-    fn changed(&self, change: &Change) {
+    fn changed(&self, change: &Change, origin: Origin) {
         let Some(shared) = self.shared.upgrade() else { return };
         let mut state = shared.state();
-        let (noticed, dependents) = state.observe(self.source, change, shared.now());
+        let (noticed, dependents) = state.observe(self.source, change, origin, shared.now());
         let (wiring, has_work) = (state.wiring().clone(), state.has_work());
         drop(state);
 

@@ -13,7 +13,7 @@ use crate::model::QueryText;
 struct Mirror(Mutex<BTreeMap<Key, Object>>);
 
 impl EventHandler for Mirror {
-    fn changed(&self, change: &Change) {
+    fn changed(&self, change: &Change, _: Origin) {
         let (mut objects, key) = (self.0.lock(), change.object().key().clone());
         assert_eq!(objects.remove(&key).as_ref().map(Object::content), change.before().map(Object::content));
         objects.extend(change.after().map(|after| (key, after.clone())));

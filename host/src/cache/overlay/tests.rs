@@ -175,7 +175,7 @@ fn however_late_the_watch_own_writes_are_shown_at_once_and_leave_nothing_behind(
 fn a_restored_backup_undoes_writes_and_deletions_that_no_watch_had_brought() {
     struct Relister(parking_lot::Mutex<Cache>);
     impl crate::cache::EventHandler for Relister {
-        fn changed(&self, _: &crate::model::Change) {}
+        fn changed(&self, _: &crate::model::Change, _: crate::cache::Origin) {}
         fn relisted(&self) {
             let Cache { overlay, informers } = &mut *self.0.lock();
             assert_eq!(overlay.relisted(informers, &Kind::pod()).len(), 1, "its writer is told");

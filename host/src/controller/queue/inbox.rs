@@ -39,6 +39,8 @@ pub struct Waiting {
     pub missed_at: Option<Time>,
     /// It stands for an object that a list showed, and not for something that happened.
     pub is_listed: bool,
+    /// It may stand for several changes, and lack the states between them.
+    pub is_span: bool,
     /// The keys whose journal has it. A mapper that runs again names them again.
     pub told: BTreeSet<Key>,
 }
@@ -46,7 +48,7 @@ pub struct Waiting {
 impl Waiting {
     pub fn new(source: usize, change: Change, arrival: Arrival) -> Self {
         let is_listed = matches!(arrival, Arrival::Start | Arrival::Resync);
-        Self { source, change, arrival, failures: 0, missed_at: None, is_listed, told: BTreeSet::new() }
+        Self { source, change, arrival, failures: 0, missed_at: None, is_listed, is_span: false, told: BTreeSet::new() }
     }
 
     /// A merged event spans both, so it would tell a key again of what it has heard.
@@ -85,7 +87,7 @@ impl Waiting {
             Change::Deleted(_) => Change::Deleted(newest.clone()),
             _ => Change::Updated(oldest.clone(), newest.clone()),
         };
-        (self.change, self.is_listed) = (change, self.is_listed && other.is_listed);
+        (self.change, self.is_listed, self.is_span) = (change, self.is_listed && other.is_listed, true);
     }
 }
 

@@ -11,7 +11,7 @@ use super::ledger::Stamp;
 use super::overlap::{is_ahead_of_a_watch, repeated_departures};
 use super::parts::State;
 use super::schedule::Work;
-use crate::cache::{Informer, Known, Unechoed};
+use crate::cache::{Informer, Known, Origin, Unechoed};
 use crate::controller::queue::{Arrival, Cause, Waiting};
 use crate::decide::{ChangeBatch, Decision, Input, RoutedChange};
 use crate::manifest::{Section, Source};
@@ -23,7 +23,7 @@ const CROWD: usize = 32;
 
 impl State {
     /// Takes in a watch event. Returns whether any cached field changed, and the keys that had read the object.
-    pub fn observe(&mut self, index: usize, change: &Change, now: Time) -> (bool, BTreeSet<Key>) {
+    pub fn observe(&mut self, index: usize, change: &Change, origin: Origin, now: Time) -> (bool, BTreeSet<Key>) {
         let wiring = self.wiring.clone();
         let (source, object) = (&wiring.sources()[index], change.object());
         let kind = &source.kind;
@@ -51,7 +51,8 @@ impl State {
         }
         let mut wakes_readers = source.track;
         if source.section != Section::Reads {
-            let event = Waiting::new(index, change.clone(), Arrival::Watch);
+            let event =
+                Waiting { is_span: origin == Origin::List, ..Waiting::new(index, change.clone(), Arrival::Watch) };
             // A merged event lacks the states in between, so routing would not find those who read them.
             wakes_readers |= source.wakes_readers_after_predicates() && self.schedule.inbox().may_merge(&event);
             if !self.passes_over(&event, now) {
@@ -142,10 +143,13 @@ impl State {
         if !self.wiring.program.wants_changes(kind) {
             return;
         }
+        // A key is handed its own object anyway, so it asks for those events to learn of the states in between.
+        let hides_states = event.is_span && self.wiring.sources()[event.source].section == Section::For;
         for key in keys {
-            if event.is_listed {
+            if event.is_listed || hides_states {
                 self.journal.note_gap(key);
-            } else if event.told.insert(key.clone()) {
+            }
+            if !event.is_listed && event.told.insert(key.clone()) {
                 self.journal.push(key, RoutedChange { kind: kind.clone(), change: event.change.clone() });
             }
         }
@@ -266,7 +270,7 @@ impl State {
         for (index, source) in wiring.sources().iter().enumerate() {
             if source.kind == *kind && source.section != Section::Reads {
                 for change in self.changes_since(kind, &entry.known, &wiring.informers[index]) {
-                    self.schedule.push_event(Waiting::new(index, change, Arrival::Watch));
+                    self.schedule.push_event(Waiting { is_span: true, ..Waiting::new(index, change, Arrival::Watch) });
                 }
             }
         }

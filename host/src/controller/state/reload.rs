@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::parts::State;
-use crate::cache::Informer;
+use crate::cache::{Informer, Origin};
 use crate::controller::queue::{Arrival, Cause, Waiting};
 use crate::controller::wiring::Wiring;
 use crate::manifest::{Section, Source};
@@ -117,7 +117,7 @@ impl State {
             }
             for change in Change::between(Some(old.clone()), new.cloned()) {
                 if change.after().is_none() {
-                    self.observe(index, &change, now);
+                    self.observe(index, &change, Origin::List, now);
                 } else if source.section == Section::Watches {
                     // A field that only the new informer keeps would look as if it had just been set.
                     let is_listed = !fields.covers(wiring.program.reconciler().fields_of(&source.kind));

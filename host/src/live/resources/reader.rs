@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-use crate::cache::{EventHandler, Scope, Subscription};
+use crate::cache::{EventHandler, Origin, Scope, Subscription};
 use crate::cluster::{Api, Discovery, DiscoveryError, ServedResource, Watch};
 use crate::manifest::API_VERSION;
 use crate::model::{Change, Fields, Kind, Object};
@@ -23,7 +23,7 @@ pub(super) struct Reader {
 struct Bell(Arc<Notify>);
 
 impl EventHandler for Bell {
-    fn changed(&self, _: &Change) {
+    fn changed(&self, _: &Change, _: Origin) {
         self.0.notify_one();
     }
 }

@@ -147,6 +147,26 @@ fn it_is_told_the_changes_that_it_asks_for_or_else_of_a_gap() {
 }
 
 #[test]
+fn changes_of_its_own_object_that_were_merged_are_a_gap_to_both() {
+    let told = Arc::new(Mutex::new(Vec::new()));
+    let ours = told.clone();
+    let mut listener = policy(move |ask| {
+        ours.lock().push(ask.host.changes()?.1);
+        plan(json!([]))
+    });
+    listener.changes = vec![kind("Widget")];
+    let spec = format!("for: {{{WIDGET}}}, reconciler: p");
+    let mut rig = Rig::start(&spec, listener.clone(), listener, [object("Widget", "w", json!({}))]);
+    rig.settle();
+    for (edits, is_complete) in [(0..4, true), (4..40, false), (40..44, true)] {
+        told.lock().clear();
+        edits.for_each(|n| rig.edit("Widget", "w", json!({"spec": {"n": n}})));
+        rig.settle();
+        assert_eq!(*told.lock(), [is_complete; 2]);
+    }
+}
+
+#[test]
 fn a_predicate_is_compared_by_what_becomes_of_the_event() {
     let verdict = |ask: &Ask<'_>, field: &str| match ask.object["spec"][field].as_str() {
         Some("drop") => Ok(Answer::Verdict(Verdict::Drop(format!("by {field}")))),
