@@ -95,7 +95,8 @@ pub struct Changes {
     /// In the order that they were routed. If more wait than one call is handed, the key is reconciled again.
     pub events: Vec<Event>,
     /// False where changes may be missing, up to the newest state of their kind that this call reads: in a key's first
-    /// call, after a reload or a resync, for a key with no object, and where the kind is also under `reads`.
+    /// call, after a reload or a resync, for a key with no object, where the kind is also under `reads`, and where one
+    /// event of the `for` source may stand for several, as after a new list.
     pub complete: bool,
 }
 

@@ -10,7 +10,7 @@ pub const RETAIN: &str = "trimtab.dev/retain";
 pub const PENDING_OWNER: &str = "trimtab.dev/pending-owner";
 /// The UID of the set that put `PENDING_OWNER` there. Sets of two kinds can have claims of one name.
 pub const PENDING_FOR: &str = "trimtab.dev/pending-for";
-/// The UID of a terminating set with which the claim has been found fit to go. See `guard`.
+/// The UID of a terminating set with which the claim has been found fit to go. See `deletion`.
 pub const GOES_WITH: &str = "trimtab.dev/goes-with";
 
 pub const RETAIN_PATH: &str = r#"metadata.annotations."trimtab.dev/retain""#;
@@ -82,7 +82,9 @@ impl Claim<'_> {
     }
 
     pub fn goes_with_its_pod(&self) -> bool {
-        self.set.hands_claims_to_pods() && !self.set.keeps(self.ordinal) && !self.is_misnumbered
+        // The garbage collector may miss the Pod when it orphans, and then it deletes it.
+        let is_orphaned = self.set.phase == Phase::Orphaning && !self.pod.as_ref().is_some_and(Object::is_terminating);
+        self.set.hands_claims_to_pods() && !self.set.keeps(self.ordinal) && !self.is_misnumbered && !is_orphaned
     }
 
     fn tie(&self, reference: &OwnerReference) -> Tie {

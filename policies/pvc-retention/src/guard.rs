@@ -18,6 +18,7 @@ use std::collections::BTreeSet;
 use trimtab_sdk::prelude::*;
 
 use crate::claim::{Claim, GOES_WITH, PENDING_FOR, PENDING_OWNER};
+use crate::deletion;
 use crate::search::{Finder, is_exempt, is_pending, ordinals, pods_of};
 use crate::set::{Phase, Set, ordinal_of};
 
@@ -111,10 +112,11 @@ impl<'a> Holds<'a> {
         } else {
             due.extend(self.held.intersection(&self.named));
         }
+        let witness = if set.object.is_terminating() { deletion::witness(self.finder)? } else { None };
         let mut plans = Vec::new();
         let most = (MOST_CHECKS / (set.prefixes.len() + 2)).clamp(1, MOST_PODS);
         for ordinal in due.into_iter().take(most) {
-            plans.extend(self.release_pod(ordinal)?);
+            plans.extend(self.release_pod(ordinal, witness.as_ref())?);
         }
 
         // A Pod is held only under a held set, whose deletion then cannot pass unseen.
@@ -143,7 +145,7 @@ impl<'a> Holds<'a> {
     }
 
     /// `None` while one of its claims has yet to be put right.
-    fn release_pod(&self, ordinal: u64) -> Result<Option<(Object, Plan)>> {
+    fn release_pod(&self, ordinal: u64, witness: Option<&Object>) -> Result<Option<(Object, Plan)>> {
         let (cx, set) = (self.finder.cx, self.finder.set);
         let Some(pod) = cx.get(POD, set.object.key().sibling(set.pod_name(ordinal)))? else { return Ok(None) };
         if is_a_namesakes(&pod, set.object.kind(), set.object.key()) {
@@ -160,6 +162,13 @@ impl<'a> Holds<'a> {
                     Some(_) if set.phase == Phase::Live => return Ok(None),
                     // Of a set that is going, not every claim is looked at.
                     Some(references) => return Ok(Some((pod, Plan::new().patch(claim.patch_owners(&references))))),
+                }
+                if set.object.is_terminating() && !pod.is_terminating() {
+                    let Some(witness) = witness else {
+                        let plan = deletion::without_witness(cx, &claim, &pod);
+                        return Ok(Some((pod, plan)));
+                    };
+                    plan = plan.require_unchanged(witness);
                 }
             }
             // The claim may have been exempted, or been handed to the Pod by another controller, behind a late watch.
@@ -206,9 +215,8 @@ impl<'a> Holds<'a> {
         }
         let mut plan = Plan::new();
         // A read leaves no trace for the next plan, so more claims than one plan can read are checked by a write.
-        let stamp = json!({"metadata": {"annotations": {GOES_WITH: set.object.uid()}}});
         for claim in &doomed[..MOST_CHECKS] {
-            plan = plan.patch(Patch::merge(claim, stamp.clone()).if_unchanged());
+            plan = plan.patch(deletion::stamp(claim, set.object));
         }
         Ok(plan)
     }

@@ -2,9 +2,11 @@
 //! collector does the deleting, so a wrong reference destroys data: in doubt, a claim stays.
 //!
 //! `set` reads the policy, `search` finds the claims that need a look, and `claim` decides for each. `pass` turns the
-//! decisions into a plan with the removals first. `guard` closes the races that remain, and `report` has the Events.
+//! decisions into a plan with the removals first. `guard` closes the races that remain, with what `deletion` can tell of
+//! a set's delete, and `report` has the Events.
 
 mod claim;
+mod deletion;
 mod guard;
 mod pass;
 mod report;
@@ -63,7 +65,8 @@ impl Policy for PvcRetention {
                 .verbs(PERSISTENT_VOLUME_CLAIM, [Verb::Patch, Verb::Own])
                 .fields(POD, ["metadata.finalizers"])
                 .verbs(POD, [Verb::Finalizers])
-                .verbs(kind, [Verb::Finalizers]),
+                .verbs(kind, [Verb::Finalizers])
+                .changes(kind),
         }
     }
 }
@@ -81,7 +84,7 @@ impl KeyReconciler for PvcRetention {
         let mode = self.mode(object.kind());
         let fallback = Retention { when_deleted: self.when_deleted, when_scaled: self.when_scaled };
         let phase = match (object.is_terminating(), cx.released()) {
-            (true, _) if mode == Mode::Guarded && object.has_finalizer("orphan") => Phase::Orphaning,
+            (true, _) if mode == Mode::Guarded => deletion::phase(cx, object),
             (true, _) => Phase::Terminating,
             (false, true) => Phase::Released,
             (false, false) => Phase::Live,

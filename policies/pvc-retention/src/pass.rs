@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 use trimtab_sdk::prelude::*;
 
 use crate::claim::{Claim, Decision, Finding};
+use crate::deletion::ORPHAN;
 use crate::guard::{self, FINALIZER, Holds, is_held};
 use crate::report::Reports;
 use crate::search::Finder;
@@ -301,6 +302,10 @@ impl<'a> Pass<'a> {
         if set.phase == Phase::Live && set.is_valid && set.prefixes.is_empty() && !set.is_built_in() {
             let message = "It has no spec.volumeClaimTemplates, so no retention policy is applied to any claim";
             plan = plan.warn(set.object, "NoClaimTemplates", message);
+        }
+        if set.phase == Phase::Orphaning && !set.object.has_finalizer(ORPHAN) && (self.is_full || is_deferring) {
+            // Only the events tell of this delete, and only a retry keeps them.
+            return Ok(plan.retry("more claims have to lose their owners, which the garbage collector has left them"));
         }
         Ok(if has_next_step { plan.requeue_after(NEXT_STEP) } else { plan })
     }

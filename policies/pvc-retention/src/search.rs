@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use trimtab_sdk::prelude::*;
 
 use crate::claim::{Claim, PENDING_FOR, RETAIN, RETAIN_PATH};
-use crate::set::{Set, ordinal_of};
+use crate::set::{Phase, Set, ordinal_of};
 
 const OWNERS: &str = "metadata.ownerReferences";
 /// A filter has room for only so many runs of ordinals. Claims in later ones are always looked at.
@@ -90,7 +90,7 @@ impl<'a> Finder<'a> {
         if !self.set.takes_its_claims() {
             any.push(Filter::owned_by(self.set.object));
         }
-        if self.set.hands_claims_to_pods() {
+        if self.set.hands_claims_to_pods() && self.set.phase != Phase::Orphaning {
             any.push(Filter::all([Filter::owner_kind(POD), !self.surely_out_of_range()]));
         } else {
             any.push(Filter::owner_kind(POD));

@@ -35,8 +35,10 @@ pub enum Phase {
     Live,
     /// It has left the `for` selector, so its policy is no longer ours to apply.
     Released,
-    /// It is being deleted. The kind of delete cannot be told once the garbage collector has done its part.
+    /// It is being deleted, and it is not known how. See `deletion`.
     Terminating,
+    /// It is being deleted, and its dependents are to go with it.
+    Cascading,
     /// It is being deleted, and its dependents are to stay. The guard then takes the references off itself, since
     /// the garbage collector misses those that its own watch has yet to bring.
     Orphaning,

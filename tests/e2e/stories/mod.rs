@@ -1,6 +1,7 @@
 //! The default policies, the demo, and the host's start and stop.
 //! Every host here has only the rights that `trimtab rbac` prints.
 
+mod claim_deletions;
 mod claim_guard;
 mod claim_references;
 mod claims;

@@ -20,6 +20,7 @@ use crate::api::{Api, JSON};
 use crate::kinds::{CONFIG_MAP, definitions};
 use crate::namespace::{Namespace, unique};
 use crate::process::{Process, free_port};
+use crate::proxy::Proxy;
 use crate::requests::{Match, Request};
 use crate::wait::eventually_ok;
 use crate::{http, runtime};
@@ -107,7 +108,7 @@ impl Cluster {
             cluster.install(definitions());
         }
         if cluster.0.options.controllers {
-            cluster.start_controller_manager();
+            cluster.start_controller_manager(&cluster.url());
         }
         cluster
     }
@@ -184,12 +185,19 @@ impl Cluster {
 
     /// Runs only these built-in controllers, such as `statefulset,job`. It does not wait for them.
     pub fn run_only_controllers(&self, controllers: &str) {
-        *self.0.controller_manager.lock().unwrap() = Some(self.spawn_controller_manager(controllers));
+        *self.0.controller_manager.lock().unwrap() = Some(self.spawn_controller_manager(controllers, &self.url()));
     }
 
     pub fn restart_controller_manager(&self) {
         *self.0.controller_manager.lock().unwrap() = None;
-        self.start_controller_manager();
+        self.start_controller_manager(&self.url());
+    }
+
+    /// Starts the built-in controllers behind a proxy, so that the garbage collector can be made to lag.
+    pub fn start_controllers_via_proxy(&self) -> Proxy {
+        let proxy = Proxy::start_with_token(self, &self.0.setup.token);
+        self.start_controller_manager(&proxy.url());
+        proxy
     }
 
     /// Such as `3.5.16`.
@@ -209,13 +217,14 @@ impl Cluster {
         serde_json::from_str(&reply.body).ok().filter(|_| reply.status == 200).ok_or(reply.body)
     }
 
-    fn spawn_controller_manager(&self, controllers: &str) -> Process {
+    fn spawn_controller_manager(&self, controllers: &str, server: &str) -> Process {
         let mut command = sure(self.0.setup.controller_manager(controllers));
+        command.arg(format!("--master={server}"));
         Process::spawn(&mut command, self.0.setup.directory(), "kube-controller-manager")
     }
 
-    fn start_controller_manager(&self) {
-        let process = self.spawn_controller_manager(CONTROLLERS);
+    fn start_controller_manager(&self, server: &str) {
+        let process = self.spawn_controller_manager(CONTROLLERS, server);
         // It serves no port, so it shows that it is ready by collecting an object whose owner never existed.
         let owner = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "absent", "uid": "absent"});
         self.create(CONFIG_MAP.object("garbage", json!({"metadata": {"ownerReferences": [owner]}})));

@@ -27,6 +27,13 @@ pub(super) async fn answer(
     let (mut head, body) = request.into_parts();
     let body = body.collect().await?.to_bytes();
     head.headers.remove("host");
+    if let Some(token) = &state.lock().unwrap().token {
+        head.headers.insert("authorization", format!("Bearer {token}").parse()?);
+        if let Some(accept) = head.headers.remove("accept") {
+            let json = Vec::from_iter(accept.to_str()?.split(',').filter(|format| !format.contains("protobuf")));
+            head.headers.insert("accept", json.join(",").parse()?);
+        }
+    }
     let mut entry = Request::parse(head.method.as_str(), &head.uri.to_string());
     entry.body = String::from_utf8_lossy(&body).into_owned();
     let is_watch = entry.verb == "watch";

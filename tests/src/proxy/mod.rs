@@ -112,6 +112,8 @@ struct State {
     rules: Vec<Arc<RuleState>>,
     log: Vec<Request>,
     open_watches: Vec<(Request, watch::Sender<Struck>)>,
+    /// The token that it lends to a Go client.
+    token: Option<String>,
 }
 
 /// It speaks plain HTTP to the host, and passes the host's credentials on. Dropping it closes every connection.
@@ -132,6 +134,13 @@ impl Proxy {
         let state = Arc::<Mutex<State>>::default();
         let server = runtime().spawn(serve(listener, cluster.client(), state.clone()));
         Self { address, state, server }
+    }
+
+    /// For a Go program, which sends no token over plain HTTP, and would ask for protobuf.
+    pub(crate) fn start_with_token(cluster: &Cluster, token: &str) -> Self {
+        let proxy = Self::start(cluster);
+        proxy.state.lock().unwrap().token = Some(token.to_owned());
+        proxy
     }
 
     pub fn url(&self) -> String {

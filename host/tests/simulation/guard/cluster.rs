@@ -42,6 +42,16 @@ fn is_exempt(claim: &Value) -> bool {
     claim["metadata"]["annotations"]["trimtab.dev/retain"] == "true"
 }
 
+/// Which dependents the garbage collector has yet to hear of when it orphans.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Unheard {
+    #[default]
+    None,
+    Pods,
+    /// Only a host that gets the set's events can save the claims then.
+    All,
+}
+
 /// Worked out from the server's states alone, with none of the policy's code.
 #[derive(Default)]
 pub struct Cluster {
@@ -50,6 +60,9 @@ pub struct Cluster {
     is_orphaned: bool,
     /// The garbage collector has stripped the references that it knew of, and will drop `orphan` next.
     has_stripped: bool,
+    unheard: Unheard,
+    /// The UIDs of the Pods that it should have orphaned, and deleted.
+    missed: BTreeSet<String>,
     /// Each claim, by UID, with an owner that it may go with.
     may_go: BTreeSet<(String, String)>,
     /// Each claim, by UID, with an owner that it has named.
@@ -124,17 +137,24 @@ impl Cluster {
         self.delete(world, &pod(ordinal));
     }
 
-    pub fn delete_set(&mut self, world: &mut State) {
+    pub fn delete_set(&mut self, world: &mut State, unheard: &[Unheard]) {
         if !self.is_live(world) {
             return;
         }
-        self.is_orphaned = world.below(2) == 0;
+        (self.is_orphaned, self.unheard) = (world.below(2) == 0, world.pick(unheard));
         if self.is_orphaned {
             let finalizers = [list(world.server.value(&set()).unwrap(), "finalizers"), &["orphan".into()]].concat();
             world.server.edit(&set(), &json!({"metadata": {"finalizers": finalizers}})).unwrap();
             world.note("orphaning", format_args!(""));
         }
         self.delete(world, &set());
+    }
+
+    /// The claims that a delete which has just been made is to take along.
+    pub fn doomed(&self, world: &State) -> Vec<Target> {
+        let has_owner =
+            |claim: &Target| world.server.value(claim).is_some_and(|it| !list(it, "ownerReferences").is_empty());
+        (0..ORDINALS).map(claim).filter(|claim| !self.is_orphaned && has_owner(claim)).collect()
     }
 
     fn delete(&mut self, world: &mut State, target: &Target) {
@@ -152,6 +172,7 @@ impl Cluster {
                 owner["metadata"]["name"] == pod(ordinal).key.name()
                     && self.deletes("whenScaled")
                     && self.is_surplus(ordinal)
+                    && !self.missed.contains(uid(owner))
             } else {
                 self.deletes("whenDeleted") && !self.is_orphaned
             };
@@ -190,6 +211,9 @@ impl Cluster {
                 world.server.edit(&set(), &removing(owner, "finalizers", |name| name == "orphan")).unwrap();
             } else {
                 for (target, object) in &objects {
+                    if self.unheard == Unheard::All || self.unheard == Unheard::Pods && target.kind == Kind::pod() {
+                        continue;
+                    }
                     let patch = removing(object, "ownerReferences", |reference| reference["uid"] == uid(owner));
                     world.server.edit(target, &patch).unwrap();
                 }
@@ -210,6 +234,9 @@ impl Cluster {
                 };
                 assert!(references.iter().any(is_permitted), "the guard: {target} is lost");
                 world.note("collected claim", format_args!("{target}"));
+            } else if self.is_orphaned {
+                self.missed.insert(uid(object).to_owned());
+                world.note("missed Pod", format_args!("{target}"));
             }
             self.delete(world, target);
             return true;
@@ -222,7 +249,11 @@ impl Cluster {
         let get = |target: &Target| world.server.value(target);
         assert!(!world.server.values().any(|(_, object)| is_terminating(object)), "the guard holds on to something");
         let Some(set) = get(&set()) else {
-            return assert!(!world.server.values().any(|(_, object)| is_held(object)), "the guard has stranded a Pod");
+            for (target, object) in world.server.values() {
+                assert!(!is_held(object), "the guard has stranded {target}");
+                assert!(list(object, "ownerReferences").is_empty(), "{target} has an owner that nothing holds");
+            }
+            return;
         };
         let mut is_needed = self.deletes("whenDeleted");
         for ordinal in 0..ORDINALS {

@@ -1,4 +1,4 @@
-//! One seed: rounds of chaos, the last of which deletes the set, each followed by calm.
+//! One seed: rounds of chaos, each followed by calm. The set is deleted in the last round, or else after it.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -14,13 +14,24 @@ use trimtab::manifest::load::{LoadOptions, Loader};
 use trimtab::model::{Fields, KindInfo, Operation};
 use trimtab::testing::server::MemoryWatch;
 
-use super::cluster::Cluster;
+use super::cluster::{Cluster, Unheard};
 use super::network::{Network, UnderWay};
 use crate::world::{Link, World};
 
 /// The default seeds must come to each of these, or the test has stopped testing them.
-pub const MUST_OCCUR: [&str; 6] = ["collected claim", "exemption", "fenced write", "kill", "late write", "orphaning"];
-/// Its place among the sources of `controller.yaml`.
+pub const MUST_OCCUR: [&str; 9] = [
+    "collected claim",
+    "doomed claim",
+    "exemption",
+    "fenced write",
+    "kill",
+    "late write",
+    "missed Pod",
+    "new list",
+    "orphaning",
+];
+/// Their places among the sources of `controller.yaml`.
+const SET_WATCH: usize = 0;
 const CLAIMS_WATCH: usize = 2;
 const MOST_STEPS_TO_REST: usize = 5000;
 
@@ -58,6 +69,7 @@ pub fn run(world: &Arc<World>, program: &Arc<Program>) {
         run.chaos(round == 1);
     }
     run.calm();
+    run.delete_in_calm();
 }
 
 impl Run<'_> {
@@ -98,6 +110,13 @@ impl Run<'_> {
         event.map(|event| event()).is_some()
     }
 
+    fn list_the_set(&mut self) {
+        let Some(leader) = &mut self.leader else { return };
+        self.world.lock().note("new list", format_args!(""));
+        let list = leader.watches[SET_WATCH].list(&self.world.lock().server);
+        list();
+    }
+
     fn land_late_write(&mut self) {
         let (mut world, mut under_way) = (self.world.lock(), self.under_way.lock());
         if under_way.is_empty() {
@@ -130,7 +149,7 @@ impl Run<'_> {
             let happens = |weight: usize| world.below(100) < weight;
             if deletes_set && self.is_naming_the_set() && happens(50) {
                 // The worst moment for a delete, and the collector is done before the reference lands.
-                self.cluster.delete_set(&mut world.lock());
+                self.cluster.delete_set(&mut world.lock(), &[Unheard::None, Unheard::Pods]);
                 while self.cluster.collect(&mut world.lock()) {}
             } else if deletes_set && step == deletion {
                 // The next worst is just after a change that the host has yet to act on.
@@ -142,7 +161,7 @@ impl Run<'_> {
                     }
                     _ => {}
                 }
-                self.cluster.delete_set(&mut world.lock());
+                self.cluster.delete_set(&mut world.lock(), &[Unheard::None, Unheard::Pods]);
             } else if step == 0 || happens(edits) {
                 let deeds =
                     [Cluster::change_policy, Cluster::scale, Cluster::scale, Cluster::delete_pod, Cluster::exempt];
@@ -159,6 +178,9 @@ impl Run<'_> {
             if happens(20) {
                 self.cluster.collect(&mut world.lock());
                 self.cluster.make_pods(&mut world.lock());
+            }
+            if stalled == SET_WATCH && happens(5) {
+                self.list_the_set();
             }
             for watch in (0..3).filter(|watch| *watch != stalled && happens(50)) {
                 self.deliver(watch);
@@ -182,6 +204,22 @@ impl Run<'_> {
         }
         self.rest();
         self.cluster.assert_right(&self.world.lock());
+    }
+
+    /// A host that hears of the delete neither loses a claim nor leaves one behind, however late it hears.
+    fn delete_in_calm(&mut self) {
+        let world = self.world;
+        if !self.cluster.is_live(&world.lock()) {
+            return;
+        }
+        self.cluster.delete_set(&mut world.lock(), &[Unheard::None, Unheard::Pods, Unheard::All]);
+        let doomed = self.cluster.doomed(&world.lock());
+        while world.below(4) > 0 && self.cluster.collect(&mut world.lock()) {}
+        self.calm();
+        for claim in doomed {
+            world.lock().note("doomed claim", format_args!("{claim}"));
+            assert!(world.lock().server.get(&claim).is_none(), "the guard has left {claim} behind");
+        }
     }
 
     fn rest(&mut self) {

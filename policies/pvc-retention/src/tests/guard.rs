@@ -3,15 +3,15 @@
 use super::*;
 use crate::guard::FINALIZER;
 
-fn guarded(set: &Object, objects: &[Object]) -> Plan {
+pub fn guarded(set: &Object, objects: &[Object]) -> Plan {
     plan_with(json!({"guard": true}), set, objects)
 }
 
-fn held(object: Object) -> Object {
+pub fn held(object: Object) -> Object {
     object.with("metadata.finalizers", [FINALIZER])
 }
 
-fn marked(claim: Object, owner: &Object) -> Object {
+pub fn marked(claim: Object, owner: &Object) -> Object {
     claim.with(
         "metadata.annotations",
         json!({claim::PENDING_OWNER: owner.uid(), claim::PENDING_FOR: set(CLUSTER, "", "").uid()}),
@@ -90,7 +90,7 @@ fn a_terminating_pod_is_released_once_its_claim_is_safe_or_surely_surplus() {
 #[test]
 fn a_set_outlasts_the_holds_on_its_pods() {
     let set = terminating(&held(set(CLUSTER, "Retain", "Delete")));
-    let objects = [held(pod(2)), claim(2).owned_by(&pod(2))];
+    let objects = [terminating(&held(pod(2))), claim(2).owned_by(&pod(2))];
     assert_eq!(steps(&guarded(&set, &objects)), ["check data-db-2", "check db", "release db-2"]);
 }
 
@@ -125,12 +125,6 @@ fn the_pods_of_a_set_that_has_gone_are_released_but_not_a_namesakes() {
 fn with_the_guard_turned_off_a_held_set_names_the_way_out() {
     let plan = plan(&held(set(CLUSTER, "Retain", "Retain")), &[]);
     assert!(plan.notices()[0].message.contains(&format!("trimtab release DIR --finalizer {FINALIZER}")));
-}
-
-#[test]
-fn an_orphaning_delete_is_not_left_to_a_garbage_collector_that_may_be_behind() {
-    let set = terminating(&set(CLUSTER, "Delete", "Retain")).with("metadata.finalizers", [FINALIZER, "orphan"]);
-    assert_eq!(steps(&guarded(&set, &[claim(0).owned_by(&set)])), ["patch data-db-0"]);
 }
 
 #[test]

@@ -1,4 +1,5 @@
 mod batches;
+mod deletion;
 mod guard;
 
 use trimtab_sdk::serde_json::{from_str, from_value};
