@@ -61,13 +61,15 @@ pub fn run(ns: &Namespace, duration: Duration, is_sharded: bool, random: &mut St
     eventually_ok("every object is right", check);
     println!("Every object was right after {:.1?}.", end.elapsed());
     // The cluster's own controllers may still be catching up with a restart of the API server.
-    let (owners, Tally { kept, collected, lost_by_collector }) = eventually_ok("the hosts stop writing", || {
+    let (owners, tally) = eventually_ok("the hosts stop writing", || {
         let before = replicas.writes();
         sleep(Duration::from_secs(11));
         if replicas.writes() == before { check() } else { Err("they still write".to_owned()) }
     });
+    let Tally { kept, collected, doomed_if_seen, kept_in_doubt, lost_by_collector } = tally;
     println!("{owners} owners are right, no child is doubled, and the hosts write nothing more.");
     println!("{kept} claims that had to stay are there, and all {collected} that had to go are gone.");
+    println!("Of {doomed_if_seen} more that go only if a host has seen their set's delete, {kept_in_doubt} stayed.");
     println!(
         "The garbage collector lost {lost_by_collector}, each together with a control claim that no host manages."
     );

@@ -18,6 +18,8 @@ pub struct Sets<'a> {
     deleted: Vec<Book<'a>>,
     /// The UIDs of claims that the garbage collector must remove.
     doomed: Vec<Value>,
+    /// Those of claims that go if a host has seen their set's delete, and otherwise stay.
+    doomed_if_seen: Vec<Value>,
 }
 
 struct Book<'a> {
@@ -35,6 +37,9 @@ struct Book<'a> {
 pub struct Tally {
     pub kept: usize,
     pub collected: usize,
+    /// Of the claims that go only if a host has seen the delete: how many there were, and how many stayed.
+    pub doomed_if_seen: usize,
+    pub kept_in_doubt: usize,
     /// Lost in an orphaning delete together with its control claim, and so by the garbage collector alone.
     pub lost_by_collector: usize,
 }
@@ -57,7 +62,12 @@ impl<'a> Book<'a> {
             let claim = ns.get(CLAIM, &name);
             if !is_there(&claim) || claim["metadata"]["uid"] != *uid {
                 let is_control_lost = self.control.as_ref().is_some_and(|control| !is_there(&ns.get(CLAIM, control)));
-                assert!(is_control_lost, "claim {name} is lost, under {}; {}", self.set.retention.name(), self.fate);
+                let (policy, pod) = (self.set.retention.name(), ns.get(POD, &self.set.pod_name(*ordinal)));
+                assert!(
+                    is_control_lost,
+                    "claim {name} is lost, under {policy} with {} replicas; {}; its Pod: {}",
+                    self.replicas, self.fate, pod["metadata"]
+                );
                 lost += 1;
             }
         }
@@ -125,7 +135,7 @@ impl<'a> Book<'a> {
 impl<'a> Sets<'a> {
     pub fn new(ns: &'a Namespace) -> Self {
         let live = Retention::ALL.repeat(3).into_iter().map(|retention| Book::new(ns, retention)).collect();
-        Self { ns, live, deleted: Vec::new(), doomed: Vec::new() }
+        Self { ns, live, deleted: Vec::new(), doomed: Vec::new(), doomed_if_seen: Vec::new() }
     }
 
     /// Returns whether it found something to change.
@@ -174,6 +184,9 @@ impl<'a> Sets<'a> {
             let control = owned_by(&book.set.object, CLAIM.object(&unique("control"), json!({"spec": spec})));
             book.control = Some(name_of(&ns.create(control)).to_owned());
         } else {
+            // With no such claim, a host that misses the delete cannot tell it from an orphaning one.
+            let has_witness =
+                retention.delete_with_set && (0..book.replicas).any(|ordinal| book.is_confirmed(ordinal, "set"));
             for (ordinal, uid) in std::mem::take(&mut book.claims) {
                 let is_surplus = retention.delete_when_scaled && ordinal >= book.replicas;
                 let owner = if is_surplus { "pod" } else { "set" };
@@ -181,7 +194,7 @@ impl<'a> Sets<'a> {
                     book.claims.insert(ordinal, uid);
                 } else if book.is_confirmed(ordinal, owner) && book.set.is_held() {
                     // One with no confirmed owner is in doubt, and may stay.
-                    self.doomed.push(uid);
+                    if is_surplus && !has_witness { self.doomed_if_seen.push(uid) } else { self.doomed.push(uid) }
                 }
             }
         }
@@ -201,11 +214,18 @@ impl<'a> Sets<'a> {
         if let Some(pod) = ns.list(POD).iter().find(|pod| !is_there(pod) && pod["metadata"]["finalizers"].is_array()) {
             return Err(format!("Pod {} is still held", name_of(pod)));
         }
-        if let Some(claim) = ns.list(CLAIM).iter().find(|claim| self.doomed.contains(&claim["metadata"]["uid"])) {
-            return Err(format!("a claim should be gone: {}", claim["metadata"]));
+        let mut kept_in_doubt = 0;
+        for claim in ns.list(CLAIM) {
+            let metadata = &claim["metadata"];
+            let is_in_doubt = self.doomed_if_seen.contains(&metadata["uid"]);
+            if self.doomed.contains(&metadata["uid"]) || is_in_doubt && metadata["ownerReferences"].is_array() {
+                return Err(format!("a claim should be gone: {metadata}"));
+            }
+            kept_in_doubt += usize::from(is_in_doubt);
         }
         let lost_by_collector = books().map(|book| book.count_lost_by_collector(ns)).sum();
         let kept = books().map(|book| book.claims.len()).sum::<usize>() - lost_by_collector;
-        Ok(Tally { kept, collected: self.doomed.len(), lost_by_collector })
+        let (collected, doomed_if_seen) = (self.doomed.len(), self.doomed_if_seen.len());
+        Ok(Tally { kept, collected, doomed_if_seen, kept_in_doubt, lost_by_collector })
     }
 }
