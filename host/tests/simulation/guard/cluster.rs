@@ -79,6 +79,14 @@ impl Cluster {
         cluster
     }
 
+    /// A namesake of a set that has gone, without the Pods that it left.
+    pub fn start_afresh(&mut self, world: &mut State) {
+        if !self.is_live(world) {
+            (0..ORDINALS).for_each(|ordinal| self.delete(world, &pod(ordinal)));
+            *self = Self::new(world);
+        }
+    }
+
     fn deletes(&self, when: &str) -> bool {
         self.spec["persistentVolumeClaimRetentionPolicy"][when] == "Delete"
     }
@@ -108,6 +116,11 @@ impl Cluster {
     pub fn scale(&mut self, world: &mut State) {
         let replicas = world.below(ORDINALS + 1);
         self.edit_spec(world, &json!({"replicas": replicas}));
+    }
+
+    pub fn scale_down(&mut self, world: &mut State) {
+        let (replicas, policy) = (world.below(ORDINALS), json!({"whenScaled": "Delete"}));
+        self.edit_spec(world, &json!({"replicas": replicas, "persistentVolumeClaimRetentionPolicy": policy}));
     }
 
     /// The set's own controller. It leaves surplus Pods for `delete_pod`.

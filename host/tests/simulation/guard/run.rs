@@ -1,4 +1,4 @@
-//! One seed: rounds of chaos, each followed by calm. The set is deleted in the last round, or else after it.
+//! One seed: rounds of chaos, the last of which deletes the set, each followed by calm. Then a delete in a scale-down.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -69,7 +69,7 @@ pub fn run(world: &Arc<World>, program: &Arc<Program>) {
         run.chaos(round == 1);
     }
     run.calm();
-    run.delete_in_calm();
+    run.delete_in_a_scale_down();
 }
 
 impl Run<'_> {
@@ -206,15 +206,35 @@ impl Run<'_> {
         self.cluster.assert_right(&self.world.lock());
     }
 
-    /// A host that hears of the delete neither loses a claim nor leaves one behind, however late it hears.
-    fn delete_in_calm(&mut self) {
+    /// Chaos seldom leaves a surplus Pod with its claim until the set is deleted, so this sets that up.
+    fn delete_in_a_scale_down(&mut self) {
         let world = self.world;
-        if !self.cluster.is_live(&world.lock()) {
-            return;
+        self.cluster.start_afresh(&mut world.lock());
+        self.calm();
+        self.cluster.scale_down(&mut world.lock());
+        self.calm();
+        if world.below(3) == 0 {
+            return self.delete_in_sight();
         }
+        self.cluster.delete_set(&mut world.lock(), &[Unheard::Pods]);
+        while self.cluster.collect(&mut world.lock()) {}
+        if world.below(4) == 0 {
+            self.leader = None;
+        } else {
+            // The claims' watch is late meanwhile.
+            self.list_the_set();
+            while self.work() {}
+        }
+        self.calm();
+    }
+
+    /// A host that gets the set's events neither loses a claim nor leaves one behind, however late it gets them.
+    fn delete_in_sight(&mut self) {
+        let world = self.world;
         self.cluster.delete_set(&mut world.lock(), &[Unheard::None, Unheard::Pods, Unheard::All]);
         let doomed = self.cluster.doomed(&world.lock());
         while world.below(4) > 0 && self.cluster.collect(&mut world.lock()) {}
+        while world.below(4) > 0 && self.deliver(SET_WATCH) {}
         self.calm();
         for claim in doomed {
             world.lock().note("doomed claim", format_args!("{claim}"));
