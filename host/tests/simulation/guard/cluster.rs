@@ -280,7 +280,10 @@ impl Cluster {
                 _ => Some(set).filter(|_| self.deletes("whenDeleted")),
             };
             assert_eq!(owners, Vec::from_iter(wanted.map(uid)), "the owners of claim {ordinal}");
-            assert!(claim["metadata"]["annotations"]["trimtab.dev/pending-owner"].is_null(), "{ordinal} stays marked");
+            // An earlier namesake's mark can land once that set has gone. No reference follows it.
+            let annotations = &claim["metadata"]["annotations"];
+            let is_a_namesakes = annotations["trimtab.dev/pending-for"].as_str().is_some_and(|of| of != uid(set));
+            assert!(annotations["trimtab.dev/pending-owner"].is_null() || is_a_namesakes, "{ordinal} stays marked");
             assert_eq!(pod.is_some_and(is_held), pod.is_some() && wanted == pod, "whether Pod {ordinal} is held");
             is_needed |= wanted.is_some();
         }
