@@ -1,9 +1,11 @@
 //! kube-rs as an expert writes it: structs with only the fields in use, metadata-only watches, one thread and mimalloc.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::ObjectMeta;
+use memchr::memmem::Finder;
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use trimtab_peers::pods::{Job, MENTIONS, RESTARTS, WORD};
@@ -141,10 +143,11 @@ fn last_restart(pod: &Pod) -> Option<(String, String)> {
 }
 
 fn mentions(pod: &WholePod) -> u64 {
+    static FINDER: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(WORD));
     let maps = pod.metadata.labels.iter().chain(&pod.metadata.annotations).flatten();
     let texts = maps.flat_map(|(key, value)| [key.as_str(), value]);
     let mut texts = texts.chain(pod.metadata.name.as_deref()).chain([pod.spec.get(), pod.status.get()]);
-    texts.any(|text| text.contains(WORD)).into()
+    texts.any(|text| FINDER.find(text.as_bytes()).is_some()).into()
 }
 
 fn available(deployment: &Deployment) -> Option<[&str; 3]> {
