@@ -112,7 +112,8 @@ impl<'a> Holds<'a> {
         } else {
             due.extend(self.held.intersection(&self.named));
         }
-        let witness = if set.object.is_terminating() { deletion::witness(self.finder)? } else { None };
+        let needs_witness = set.object.is_terminating() && !due.is_empty();
+        let witness = if needs_witness { deletion::witness(self.finder)? } else { None };
         let mut plans = Vec::new();
         let most = (MOST_CHECKS / (set.prefixes.len() + 2)).clamp(1, MOST_PODS);
         for ordinal in due.into_iter().take(most) {
